@@ -1,0 +1,62 @@
+"""What hooks answer."""
+
+from collections.abc import Awaitable, Callable
+from typing import Generic, TypeAlias, TypeVar
+
+from attrs import field, frozen
+from attrs.validators import and_, ge, instance_of, is_callable, lt
+
+_seconds = and_(ge(0.0), lt(float("inf")))
+
+
+@frozen
+class Retry:
+    """Resend the request in the same turn and step, after `delay` seconds."""
+
+    delay: float = field(default=0, validator=_seconds)
+    max_retries: int | None = field(default=None, kw_only=True)
+    """Shown beside the count; the plugin itself keeps to it."""
+    by: str = field(default="", kw_only=True, eq=False)
+    """The plugin that answered. The host fills it in."""
+
+
+@frozen
+class Stop:
+    """Give up, and tell the user why. No later plugin is asked, and nothing automatic follows."""
+
+    reason: str = field(validator=instance_of(str))
+    by: str = field(default="", kw_only=True, eq=False)
+
+
+@frozen
+class Postpone:
+    """Not now: ask again in `delay` seconds."""
+
+    delay: float = field(validator=_seconds)
+    reason: str = field(validator=instance_of(str))
+    by: str = field(default="", kw_only=True, eq=False)
+
+
+@frozen
+class Hold:
+    """Keep a request back until `wait()` returns. The user sees `reason` and can cancel."""
+
+    wait: Callable[[], Awaitable[object]] = field(validator=is_callable())
+    reason: str = field(validator=instance_of(str))
+    until: float | None = None
+    """When the wait is expected to end."""
+    by: str = field(default="", kw_only=True, eq=False)
+
+
+Decision: TypeAlias = Retry | Stop
+Answer = TypeVar("Answer")
+
+Rest: TypeAlias = Callable[[], Awaitable[Answer | None]]
+"""Asks the rest of the chain. It is asked once, however often this is called."""
+
+
+@frozen
+class Defer(Generic[Answer]):
+    """Decide after `await work(rest)`. If that gives `None`, the rest of the chain decides."""
+
+    work: Callable[[Rest[Answer]], Awaitable[Answer | None]] = field(validator=is_callable())
