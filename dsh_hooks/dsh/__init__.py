@@ -1,0 +1,1 @@
+"""The adapter for the real DeepSeek Harness, and the bridge that runs inside it."""

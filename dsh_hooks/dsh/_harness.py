@@ -1,0 +1,97 @@
+"""The `Harness` protocol, as commands to the bridge."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+from dsh_hooks._decisions import Retry
+from dsh_hooks._harness import (
+    Entry,
+    HarnessError,
+    Message,
+    RequestFailed,
+    SessionState,
+    UnknownSession,
+)
+from dsh_hooks._text import redact
+from dsh_hooks._values import Failure, Request
+from dsh_hooks._wire import camel_case, converter
+from dsh_hooks.dsh._peer import Peer, PeerError
+
+
+class DshHarness:
+    def __init__(self, peer: Peer) -> None:
+        self._peer = peer
+        self._readers = count(1)
+
+    async def command(self, name: str, **arguments: object) -> Any:
+        params = {camel_case(key): converter.unstructure(each) for key, each in arguments.items()}
+        try:
+            return await self._peer.call(name, params)
+        except PeerError as error:
+            kind = UnknownSession if error.code == "UNKNOWN_SESSION" else HarnessError
+            raise kind(str(error)) from None
+
+    async def inspect(self, session_id: str) -> SessionState:
+        state = await self.command("inspect", session_id=session_id)
+        return converter.structure(state, SessionState)
+
+    async def history(self, session_id: str) -> AsyncIterator[Sequence[Entry]]:
+        reader, more = next(self._readers), True
+        try:
+            while more:
+                page = await self.command("history", session_id=session_id, reader_id=reader)
+                more = page["more"]
+                yield converter.structure(page["entries"], list[Entry])
+        finally:
+            with suppress(HarnessError):
+                await self.command("closeHistory", reader_id=reader)
+
+    async def send(self, session_id: str, message: Message) -> None:
+        await self.command("send", session_id=session_id, message=message)
+
+    async def cancel(self, session_id: str) -> None:
+        await self.command("cancel", session_id=session_id)
+
+    async def wait_idle(self, session_id: str) -> None:
+        await self.command("waitIdle", session_id=session_id)
+
+    async def suspend(self, session_id: str) -> None:
+        await self.command("suspend", session_id=session_id)
+
+    async def release(self, session_id: str) -> None:
+        await self.command("release", session_id=session_id)
+
+    async def create_successor(self, session_id: str, successor_id: str) -> None:
+        await self.command("createSuccessor", session_id=session_id, successor_id=successor_id)
+
+    async def hand_over(
+        self, session_id: str, successor_id: str, message: Message, drop: Sequence[str]
+    ) -> None:
+        await self.command(
+            "handOver", session_id=session_id, successor_id=successor_id, message=message, drop=drop
+        )
+
+    async def replace_history(self, session_id: str, message: Message) -> None:
+        await self.command("replaceHistory", session_id=session_id, message=message)
+
+    async def note(self, session_id: str, text: str) -> None:
+        await self.command("note", session_id=session_id, text=redact(text))
+
+    async def complete(self, session_id: str, prompt: str, max_tokens: int, purpose: str) -> str:
+        answer = await self.command(
+            "complete", session_id=session_id, prompt=prompt, max_tokens=max_tokens, purpose=purpose
+        )
+        if answer["failure"]:
+            raise RequestFailed(converter.structure(answer["failure"], Failure))
+        return str(answer["text"])
+
+    async def reconcile_workspaces(self) -> int:
+        return int(await self.command("reconcileWorkspaces"))
+
+    async def recover(self, request: Request) -> bool:
+        return bool(await self.command("recover", request_id=request.id))
+
+    async def log_retry(self, request: Request, failure: Failure, retry: Retry) -> None:
+        await self.command("logRetry", request_id=request.id, failure=failure, retry=retry)

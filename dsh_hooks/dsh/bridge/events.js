@@ -1,0 +1,31 @@
+// Tells the host what happens to sessions.
+export const OUR_MESSAGE = /^dsh-hooks-/
+
+export const turnEndToHost = ({ turn, reason }) => ({
+  turn,
+  kind: reason?.kind ?? 'aborted',
+  failure: reason?.error ? { code: reason.error.code, message: reason.error.message, status: reason.error.status } : null,
+  byUser: reason?.kind === 'aborted' && reason.reason?.kind !== 'hook',
+})
+
+export function forwardEvents(bridge) {
+  const { ctx, link } = bridge
+
+  ctx.on('session/event', (session, { type, data }) => {
+    if (type === 'turn/start') bridge.tell(session, 'turn-started')
+    else if (type === 'agent/inbox/spliced') {
+      const fromUser = ({ id, source }) => source.kind === 'user' && !OUR_MESSAGE.test(id)
+      if (data.inserted.some(fromUser)) bridge.tell(session, 'user-message')
+    } else if (type === 'model/selection') {
+      bridge.stateOf({ session }).override = undefined
+      bridge.tell(session, 'model-picked')
+    } else if (type === 'turn/end') {
+      const end = turnEndToHost(data)
+      const refined = bridge.stateOf({ session }).attempt?.failure
+      if (end.failure && end.failure.code === refined?.code) end.failure = refined
+      link.notify('turnEnd', { session: bridge.describe(session.header), end })
+      if (end.byUser) bridge.tell(session, 'stopped')
+    }
+  })
+  ctx.on('agent/disposed', ({ agent }) => bridge.tell(agent.session, 'closed'))
+}

@@ -1,0 +1,36 @@
+// For a program that launched dsh itself: reports on the SDK's stream when a task is over.
+import { once } from 'node:events'
+import { HostDown } from './link.js'
+
+const RESTART_PATIENCE_MS = 10_000
+
+const announce = (name, params) =>
+  process.stdout.write(`${JSON.stringify({ jsonrpc: '2.0', method: `dsh-hooks.${name}`, params })}\n`)
+
+export function announceProgress(bridge) {
+  const { ctx, link } = bridge
+  link.on('signal', (signal) => announce('signal', signal))
+
+  /** A host that died in a migration finishes it when it is back, so it is given a moment. */
+  async function pluginsDone(agent) {
+    for (;;) {
+      try {
+        return await link.call('settle', { sessionId: agent.id })
+      } catch (error) {
+        if (!(error instanceof HostDown) || bridge.wanted.size === 0) return
+        const signal = AbortSignal.timeout(RESTART_PATIENCE_MS)
+        if (!(await once(link, 'up', { signal }).catch(() => false))) return
+      }
+    }
+  }
+
+  ctx.on('agent/status', async ({ agent, status }) => {
+    if (status !== 'idle' || agent.session.header.origin === 'subagent') return
+    const { turn } = bridge.stateOf(agent)
+    await pluginsDone(agent)
+    await ctx.get('subagents')?.waitForChildren(agent)
+    const state = bridge.stateOf(agent)
+    if (agent.status !== 'idle' || state.turn !== turn) return
+    announce('settled', { sessionId: agent.id, successorId: state.successorId ?? null })
+  })
+}

@@ -1,0 +1,131 @@
+// Reads live and stored sessions for the host, and changes nothing.
+import { OUR_MESSAGE, turnEndToHost } from './events.js'
+
+const PAGE_EVENTS = 2000
+const CLIP = 300
+const REPORTS = new Set(['subagent-settled', 'agent-message', 'goal', 'schedule'])
+
+const textOf = (blocks) =>
+  blocks
+    .filter(({ type }) => type === 'text' || type === 'image' || type === 'file')
+    .map((block) => block.text ?? `[${block.type} ${block.attachment?.name ?? 'attached'}]`)
+    .join('\n')
+    .toWellFormed()
+
+const clip = (value) => (typeof value === 'string' ? value : JSON.stringify(value)).slice(0, CLIP).toWellFormed()
+
+function argumentsOf(json) {
+  try {
+    return Object.fromEntries(Object.entries(JSON.parse(json)).map(([name, value]) => [name, clip(value)]))
+  } catch {
+    return {}
+  }
+}
+
+function messageEntry({ id, source, content }, inherited) {
+  const own = source.kind === 'user' || source.kind === 'user-question-reply'
+  if (own && !inherited) return { kind: OUR_MESSAGE.test(id) ? 'automatic' : 'user', id, text: textOf(content) }
+  if (own || REPORTS.has(source.kind)) return { kind: 'report', id, text: textOf(content) }
+}
+
+function resultEntry({ message, error }, questions) {
+  if (error?.code === 'TOOL_OUTCOME_UNKNOWN') return
+  const { toolCallId: id, content, isError } = message
+  // What the user answered to a question is the user's own words.
+  if (questions.delete(id) && !isError) return [{ kind: 'result', id }, { kind: 'user', id, text: textOf(content) }]
+  const aborted = error?.name === 'AbortError' && error.code !== 'ABORTED_BEFORE_DISPATCH'
+  if (!aborted) return { kind: 'result', id, text: clip(content[0]?.text ?? ''), failed: isError === true }
+}
+
+function entryOf({ type, data, seq }, reader) {
+  switch (type) {
+    case 'user/message':
+      return messageEntry(data, seq < reader.inherited)
+    case 'assistant/message':
+      return { kind: 'assistant', text: textOf(data.message.content) }
+    case 'tool/call':
+      if (data.name === 'ask_user_question') reader.questions.add(data.callId)
+      return { kind: 'call', id: data.callId, text: data.name, arguments: argumentsOf(data.arguments) }
+    case 'tool/result':
+      return resultEntry(data, reader.questions)
+    case 'todo/write':
+      return { kind: 'todos', text: data.todos.map((todo) => `- [${todo.status}] ${todo.content}`).join('\n') }
+    case 'compaction/summary':
+      return { kind: 'summary', text: textOf(data.summary) }
+  }
+}
+
+function queueOf(events) {
+  const inbox = { 'next-step': [], 'next-turn': [] }
+  for (const { type, data } of events) {
+    if (type === 'agent/inbox/spliced') inbox[data.target].splice(data.start, data.removedCount ?? 0, ...data.inserted)
+  }
+  return Object.values(inbox).flat()
+}
+
+export const latest = (events, type) => events.findLast((event) => event.type === type)?.data
+
+/** The model and options that the user chose, without what dsh or a plugin filled in. */
+export function choiceOf(events, agent, override) {
+  const last = events.findLast(({ type }) => type === 'request/header' || type === 'model/selection')
+  if (last?.type === 'model/selection') return last.data
+  if (override) return override.config
+  if (last === undefined) return agent?.options.model ? agent.options : null
+  const { config, adapterDefaults = {} } = last.data.header
+  return Object.fromEntries(Object.entries(config).filter(([key]) => adapterDefaults[key] !== true))
+}
+
+export function historyCommands(bridge) {
+  const { ctx } = bridge
+  const readers = new Map()
+  bridge.link.on('down', () => readers.clear())
+
+  async function load(sessionId) {
+    const live = ctx.sessions.get(sessionId)
+    if (live) return { session: live.header, events: live.snapshotEvents(), inheritedEventCount: live.inheritedEventCount }
+    try {
+      return await ctx.get('sessionQuery').readSession(sessionId)
+    } catch (error) {
+      throw ctx.get('sessionQuery') && !/NOT_FOUND/.test(error.code) ? error : bridge.unknown(sessionId)
+    }
+  }
+
+  return {
+    async inspect({ sessionId }) {
+      const { session: header, events } = await load(sessionId)
+      const agent = ctx.agents.get(sessionId)
+      const end = latest(events, 'turn/end')
+      return {
+        session: bridge.describe(header),
+        config: choiceOf(events, agent, agent && bridge.stateOf(agent).override),
+        cwd: latest(events, 'working-directory/change')?.cwd ?? header.cwd,
+        preset: latest(events, 'agent-preset/selected')?.agentPreset ?? header.agentPreset,
+        permissions: latest(events, 'sandbox/mode')?.mode,
+        live: agent !== undefined,
+        running: agent?.status === 'running',
+        busySubagents: bridge.workingSubagents(sessionId).length,
+        turn: latest(events, 'turn/start')?.turn ?? 0,
+        lastEnd: end ? turnEndToHost(end) : null,
+        queued: queueOf(events).map(({ id, source, content }) => ({
+          id,
+          text: textOf(content),
+          plain: source.kind === 'user' && content.every(({ type }) => type === 'text'),
+        })),
+      }
+    },
+
+    /** One page a call, so that a long history blocks neither process. */
+    async history({ sessionId, readerId }) {
+      if (!readers.has(readerId)) {
+        const { session, events, inheritedEventCount } = await load(sessionId)
+        const inherited = session.origin === 'subagent' ? inheritedEventCount : 0
+        readers.set(readerId, { events, inherited, at: 0, questions: new Set() })
+      }
+      const reader = readers.get(readerId)
+      const page = reader.events.slice(reader.at, (reader.at += PAGE_EVENTS))
+      return { entries: page.flatMap((event) => entryOf(event, reader) ?? []), more: reader.at < reader.events.length }
+    },
+
+    closeHistory: ({ readerId }) => readers.delete(readerId),
+  }
+}

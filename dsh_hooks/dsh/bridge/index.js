@@ -1,0 +1,79 @@
+// The Cordis plugin that connects dsh to the Python host. It forwards and obeys; it decides nothing.
+import { forwardEvents } from './events.js'
+import { announceProgress } from './follow.js'
+import { historyCommands } from './history.js'
+import { Link } from './link.js'
+import { forwardFailures } from './recovery.js'
+import { forwardRequests } from './requests.js'
+import { sessionCommands } from './sessions.js'
+import { forwardTransforms } from './transforms.js'
+
+export const name = 'dsh-hooks'
+export const inject = ['agents', 'sessions', 'llm']
+
+const SERVICES = ['sessionQuery', 'sessionPersistence', 'subagents', 'workspaceRegistry', 'connection']
+
+/** What the parts of the bridge share. */
+class Bridge {
+  /** The hooks that some plugin implements, and the HTTP routes, as the host last said. */
+  wanted = new Set()
+  /** Model calls that the host asked for, by their options. */
+  ownCalls = new WeakMap()
+  #states = new WeakMap()
+
+  constructor(ctx, followed) {
+    Object.assign(this, { ctx, followed })
+  }
+
+  stateOf({ session }) {
+    if (!this.#states.has(session)) this.#states.set(session, { turn: 0, step: 0, retryChains: new Map() })
+    return this.#states.get(session)
+  }
+
+  describe({ id, origin }) {
+    const subagent = origin === 'subagent'
+    const interactive = !subagent && this.ctx.get('sessionController') !== undefined
+    return { id, subagent, interactive, awaited: subagent || !(interactive || this.followed) }
+  }
+
+  tell(session, kind) {
+    this.link.notify('event', { session: this.describe(session.header), event: { kind } })
+  }
+
+  workingSubagents(sessionId) {
+    const children = this.ctx.agents
+      .list()
+      .filter(({ session: { header } }) => header.origin === 'subagent' && header.parentSession === sessionId)
+    return children.flatMap((child) => [...(child.status === 'running' ? [child] : []), ...this.workingSubagents(child.id)])
+  }
+
+  unknown(sessionId) {
+    return Object.assign(new Error(`there is no session ${sessionId}`), { code: 'UNKNOWN_SESSION' })
+  }
+}
+
+export function apply(ctx, config) {
+  const { python = 'python3', hangTimeoutMs = 15_000, ...settings } = config ?? {}
+  // Set by `dsh-hooks run` and the test kit. Removed, so that a dsh that a tool starts is not affected.
+  const launch = JSON.parse(process.env.DSH_HOOKS_LAUNCH ?? '{}')
+  delete process.env.DSH_HOOKS_LAUNCH
+  const bridge = new Bridge(ctx, launch.followed === true)
+  const commands = { services: () => [...inject, ...SERVICES.filter((service) => ctx.get(service))] }
+  bridge.link = new Link({
+    // -P: a module in the working directory must not shadow the host's own.
+    command: launch.command ?? [launch.python ?? python, '-P', '-m', 'dsh_hooks.dsh'],
+    greeting: () => ({ config: settings }),
+    commands,
+    hangTimeoutMs,
+  })
+  bridge.link.on('wanted', ({ hooks }) => (bridge.wanted = new Set(hooks)))
+  Object.assign(commands, forwardFailures(bridge), historyCommands(bridge), sessionCommands(bridge))
+  forwardTransforms(bridge)
+  forwardRequests(bridge)
+  forwardEvents(bridge)
+  if (launch.announce) announceProgress(bridge)
+  ctx.effect(() => {
+    bridge.link.start()
+    return () => bridge.link.close()
+  })
+}

@@ -1,0 +1,48 @@
+// Lets the host change the system prompt and the request's model and options.
+import { isDeepStrictEqual } from 'node:util'
+
+const withoutNulls = (object) => Object.fromEntries(Object.entries(object).filter(([, value]) => value != null))
+const choiceOf = ({ provider, model, reasoningEffort, maxTokens }) =>
+  withoutNulls({ provider, model, reasoningEffort, maxTokens })
+
+export function forwardTransforms(bridge) {
+  const { ctx, link } = bridge
+
+  async function assemble(_assembly, { agent, signal }, next) {
+    await link.firstStart
+    const assembly = await next()
+    if (agent === undefined || !bridge.wanted.has('system_prompt_assemble')) return assembly
+    const session = bridge.describe(agent.session.header)
+    const sections = assembly.sections.map(({ name, text }) => ({ name, text }))
+    const prompt = { sections, variables: withoutNulls(assembly.variables) }
+    const changed = await link.ask('assemble', { session, prompt }, signal)
+    if (!changed) return assembly
+    const own = new Map(assembly.sections.map((section) => [section.name, section]))
+    return {
+      ...assembly,
+      // A plugin's section stays text: dsh would fail the turn on a {{name}} that it does not know.
+      sections: changed.sections.map((each) => ({ ...(own.get(each.name) ?? { interpolate: false }), ...each })),
+      variables: { ...assembly.variables, ...changed.variables },
+    }
+  }
+
+  async function request({ agent, turn, step, signal }, next) {
+    const state = bridge.stateOf(agent)
+    if (state.turn !== turn || state.step !== step) state.retryChains.clear()
+    Object.assign(state, { turn, step, attempt: undefined })
+    const { provider, model, reasoningEffort, maxTokens, ...others } = await next()
+    let config = choiceOf({ provider, model, reasoningEffort, maxTokens })
+    // dsh proposes the last request's values again. Undo our change, so that it lasts one attempt.
+    if (state.override && isDeepStrictEqual(config, state.override.changed)) config = state.override.config
+    state.override = undefined
+    if (provider && model && bridge.wanted.has('agent_request')) {
+      const session = bridge.describe(agent.session.header)
+      const changed = await link.ask('request', { session, config }, signal)
+      if (changed) state.override = { config, changed: choiceOf(changed) }
+    }
+    return { ...others, ...(state.override?.changed ?? config) }
+  }
+
+  ctx.on('system-prompt/assemble', assemble, { prepend: true })
+  ctx.on('agent/request', request, { prepend: true })
+}
