@@ -1,0 +1,40 @@
+"""The `dsh-hooks` command. Each subcommand is the `command` of its module, loaded on use."""
+
+from importlib import import_module
+
+import click
+
+COMMANDS = {
+    "demo": "Show a task fail without dsh-hooks and finish with it. Needs no key.",
+    "run": "Run tasks in dsh until they finish.",
+    "web": "Start dsh's web page with dsh-hooks attached.",
+    "install": "Attach dsh-hooks to your own dsh, in every profile.",
+    "uninstall": "Detach dsh-hooks from your own dsh.",
+    "doctor": "Check the runtime, the installation and the settings.",
+    "status": "Show learned limits, waiting sessions and recent migrations.",
+    "config": "List, get, set and reset settings.",
+    "plugins": "Print the chain of plugins under each hook.",
+    "explain": "Show how a provider's error is read, and what would follow.",
+    "handoff": "Print the handoff that a stored session would get.",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"dsh_hooks.cli._{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="dsh-hooks", prog_name="dsh-hooks")
+def main() -> None:
+    """Keep long DeepSeek Harness runs alive when the model provider misbehaves."""

@@ -1,0 +1,39 @@
+"""A host for the commands that look at plugins and settings without running dsh."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import NoReturn, TextIO, cast
+
+from dsh_hooks._files import dsh_home
+from dsh_hooks._guard import Call, PluginOutput
+from dsh_hooks._harness import HarnessError
+from dsh_hooks._host import Host
+from dsh_hooks._local import LocalHarness, LocalSession
+from dsh_hooks._text import log_to_stderr
+from dsh_hooks.dsh._patchfile import row_settings
+
+
+class NoAgents(LocalHarness):
+    """Holds sessions, and has no model."""
+
+    async def run_turn(self, local: LocalSession) -> NoReturn:
+        raise HarnessError("no model is available here")
+
+    async def complete(
+        self, session_id: str, prompt: str, max_tokens: int, purpose: str
+    ) -> NoReturn:
+        raise HarnessError("no model is available here")
+
+
+@contextmanager
+def offline_host(trace: list[Call] | None = None) -> Iterator[Host]:
+    """The user's plugins and settings, loaded but not started.
+
+    Within the block stdout belongs to the plugins, so print results after it.
+    """
+    log_to_stderr(logging.WARNING)
+    with redirect_stdout(cast(TextIO, PluginOutput())):
+        harness = NoAgents()
+        harness.host = Host(harness, config=row_settings(dsh_home()), trace=trace)
+        yield harness.host

@@ -1,0 +1,37 @@
+"""Every name that `from dsh_hooks.testing import ...` offers."""
+
+from dsh_hooks.testing._clocks import FastClock, VirtualClock
+from dsh_hooks.testing._faults import Cut, Empty, Fault, Garbled, Reset, Stall, Status
+from dsh_hooks.testing._limits import Limit, SizeLimit
+from dsh_hooks.testing._memory import MemoryHarness
+from dsh_hooks.testing._model import Answer, Call, ToolCall, file_task, file_writer
+from dsh_hooks.testing._provider import Provider
+from dsh_hooks.testing._rig import Result, Rig
+from dsh_hooks.testing._scratch import offline_environment, provider_rows
+from dsh_hooks.testing._server import ProviderServer
+
+__all__ = [
+    "Answer",
+    "Call",
+    "Cut",
+    "Empty",
+    "FastClock",
+    "Fault",
+    "Garbled",
+    "Limit",
+    "MemoryHarness",
+    "Provider",
+    "ProviderServer",
+    "Reset",
+    "Result",
+    "Rig",
+    "SizeLimit",
+    "Stall",
+    "Status",
+    "ToolCall",
+    "VirtualClock",
+    "file_task",
+    "file_writer",
+    "offline_environment",
+    "provider_rows",
+]

@@ -1,0 +1,104 @@
+"""The rig on the real dsh. The host runs in the test's process, on a fast clock."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from dsh_hooks._harness import Harness
+from dsh_hooks._host import Host
+from dsh_hooks._values import RetryPolicy
+from dsh_hooks.dsh._adapter import Adapter
+from dsh_hooks.dsh._runtime import DEFAULT_MODEL, DEFAULT_PROVIDER, READ_SIZE, Dsh, launch, row
+from dsh_hooks.testing._clocks import FastClock
+from dsh_hooks.testing._rig import Rig
+from dsh_hooks.testing._scratch import RELAY, RELAY_MODEL, offline_environment, provider_rows
+from dsh_hooks.testing._server import ProviderServer
+
+SPEED = 25
+
+
+class DshRig(Rig):
+    """Before `start`, set `relay` for dsh's pi-ai route, or add to `patch` and `environment`."""
+
+    patience = 90 * SPEED
+    dsh: Dsh
+
+    def __init__(self, home: Path) -> None:
+        super().__init__(home, FastClock(SPEED), asyncio.new_event_loop())
+        self.relay = False
+        self.patch: list[object] = []
+        self.environment: dict[str, str] = {}
+        self.cwd = home.with_name("work")
+        self.session_events: list[Mapping[str, Any]] = []
+        """dsh's own log of every session, as `{sessionId, event}`."""
+        self._settled: dict[str, str | None] = {}
+
+    async def _open(
+        self, make_host: Callable[[Harness], Host], policy: RetryPolicy, awaited: bool
+    ) -> None:
+        url = self._resources.enter_context(ProviderServer(self.provider)).url
+        self.cwd.mkdir(exist_ok=True)
+        connected: asyncio.Future[Adapter] = asyncio.get_running_loop().create_future()
+
+        async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            adapter = Adapter(writer.write, lambda harness, _: make_host(harness))
+            if not connected.done():
+                connected.set_result(adapter)
+            serving = asyncio.create_task(adapter.serve())
+            while data := await reader.read(READ_SIZE):
+                adapter.peer.data_received(data)
+            adapter.peer.connection_lost(None)
+            writer.close()
+            await serving
+
+        server = await asyncio.start_server(serve, "127.0.0.1", 0)
+        self._resources.callback(server.close)
+        port = str(server.sockets[0].getsockname()[1])
+        command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("_pipe.py")), port]
+        # The bridge gives up on a silent host, and this one is silent between the rig's calls.
+        patient = {**row(), "config": {"hangTimeoutMs": 3_600_000}}
+        starting = launch(
+            home=self.home,
+            cwd=self.cwd,
+            patch=[{"insert": [patient]}, *provider_rows(url, policy), *self.patch],
+            provider=RELAY if self.relay else DEFAULT_PROVIDER,
+            model=RELAY_MODEL if self.relay else DEFAULT_MODEL,
+            environment=offline_environment(url) | self.environment,
+            bridge={"command": command, "announce": True, "followed": not awaited},
+            handlers={
+                "session.event": self.session_events.append,
+                "session.status": self._status,
+                "dsh-hooks.settled": self._on_settled,
+            },
+            on_stderr=lambda line: print(line, file=sys.stderr),
+        )
+        self.dsh = await self._resources.enter_async_context(starting)
+        adapter = await connected
+        while not adapter.ready.is_set() and not self.faults:
+            await asyncio.sleep(0.01)
+        self.host, self.harness = adapter.host, adapter.harness
+
+    def _status(self, params: Mapping[str, Any]) -> None:
+        if params["status"] == "running":
+            self._settled.pop(params["sessionId"], None)
+
+    def _on_settled(self, params: Mapping[str, Any]) -> None:
+        self._settled[params["sessionId"]] = params["successorId"]
+
+    async def _open_session(self, session_id: str) -> None:
+        await self.dsh.peer.call("session/working-directory/get", {"sessionId": session_id})
+
+    async def _follow(self, session_id: str) -> str:
+        while True:
+            # A round trip, so that all that dsh has announced so far has been read.
+            await self.dsh.peer.call("session/working-directory/get", {"sessionId": "rig"})
+            if self.faults:
+                return session_id
+            if session_id not in self._settled:
+                await asyncio.sleep(0.02)
+            elif successor := self._settled[session_id]:
+                session_id = successor
+            else:
+                return session_id

@@ -1,0 +1,46 @@
+"""Pointing a real dsh at the simulated provider, and at nothing else."""
+
+import os
+from typing import Any
+
+from dsh_hooks._values import RetryPolicy
+
+KEY = "simulated-provider-key"
+RELAY = "relay"
+RELAY_MODEL = "relay-model"
+
+
+def offline_environment(url: str) -> dict[str, str]:
+    """The environment with none of the user's dsh settings, keys or proxies."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.upper().startswith(("DSH_", "DEEPSEEK_")) and "PROXY" not in name.upper()
+    }
+    return kept | {"DEEPSEEK_BASE_URL": url, "DEEPSEEK_API_KEY": KEY, "DSH_TELEMETRY_DISABLED": "1"}
+
+
+def provider_rows(url: str, policy: RetryPolicy | None = None) -> list[dict[str, Any]]:
+    """Patch entries for an OpenAI chat route named `relay`, and for both routes' policy."""
+    policy = policy or RetryPolicy()
+    backoff = {"initialDelayMs": policy.initial_delay_ms, "maxDelayMs": policy.max_delay_ms}
+    retry: dict[str, Any] = {
+        "mode": policy.mode,
+        "backoff": {**backoff, "jitterRatio": policy.jitter_ratio},
+    }
+    if policy.mode == "normal":
+        retry |= {
+            "maxRetries": policy.max_retries,
+            "retryableCodes": sorted(policy.retryable_codes),
+        }
+    relay = {
+        "api": "openai-completions",
+        "baseURL": f"{url}/v1",
+        "apiKeyEnv": "DEEPSEEK_API_KEY",
+        "models": [{"id": RELAY_MODEL}],
+        "retryPolicy": retry,
+    }
+    return [
+        {"id": "llm-deepseek", "config": {"retryPolicy": retry}},
+        {"id": "llm-pi-ai", "config": {"providers": {RELAY: relay}}},
+    ]

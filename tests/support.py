@@ -1,0 +1,67 @@
+"""Helpers for tests that run the `dsh-hooks` command or the real dsh as a user would."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from attrs import define
+
+from dsh_hooks.testing import Provider
+
+COMMAND = [sys.executable, "-m", "dsh_hooks.cli"]
+ALL = ("coordinator", "migrate-on-429", "reconnect")
+
+
+@define
+class Machine:
+    """A scratch DSH_HOME and working directory, with the simulated provider on loopback."""
+
+    home: Path
+    cwd: Path
+    provider: Provider
+    url: str
+    environment: dict
+
+    def cli(self, *arguments, input=None, timeout=120):
+        return subprocess.run(
+            [*COMMAND, *arguments],
+            input=input or "",
+            capture_output=True,
+            encoding="utf-8",
+            cwd=self.cwd,
+            env=self.environment,
+            timeout=timeout,
+        )
+
+    def spawn(self, *arguments, **options):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            [*COMMAND, *arguments],
+            encoding="utf-8",
+            cwd=self.cwd,
+            env=self.environment,
+            **pipes | options,
+        )
+
+    def add_plugin(self, name, source):
+        """Install a module as a plugin, by entry point, for the commands that this machine runs."""
+        site = self.home.with_name("site")
+        module = name.replace("-", "_")
+        info = site / f"{module}-1.0.dist-info"
+        info.mkdir(parents=True)
+        (site / f"{module}.py").write_text(source, "utf-8")
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+        (info / "entry_points.txt").write_text(f"[dsh_hooks]\n{name} = {module}\n")
+        paths = [str(site), os.environ.get("PYTHONPATH", "")]
+        self.environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+
+
+def eventually(condition, seconds=60):
+    """Poll for something that another process does."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return result
