@@ -13,7 +13,7 @@ _seconds = and_(ge(0.0), lt(float("inf")))
 class Retry:
     """Resend the request in the same turn and step, after `delay` seconds."""
 
-    delay: float = field(default=0, validator=_seconds)
+    delay: float = field(default=0.0, validator=_seconds)
     max_retries: int | None = field(default=None, kw_only=True)
     """Shown beside the count; the plugin itself keeps to it."""
     by: str = field(default="", kw_only=True, eq=False)
