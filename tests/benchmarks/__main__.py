@@ -1,4 +1,4 @@
-"""`python tests/benchmarks [NAME...]` runs the `main()` of each `bench_NAME.py` beside this file."""
+"""`python tests/benchmarks [NAME...]` runs `main()` of each `bench_NAME.py` in this folder."""
 
 import sys
 from importlib import import_module
