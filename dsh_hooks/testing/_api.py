@@ -2,7 +2,14 @@
 
 from dsh_hooks.testing._clocks import FastClock, VirtualClock
 from dsh_hooks.testing._faults import Cut, Empty, Fault, Garbled, Reset, Stall, Status
-from dsh_hooks.testing._limits import Limit, SizeLimit
+from dsh_hooks.testing._limits import (
+    ConcurrencyLimit,
+    FixedWindow,
+    Limit,
+    SizeLimit,
+    SlidingWindow,
+    TokenBucket,
+)
 from dsh_hooks.testing._memory import MemoryHarness
 from dsh_hooks.testing._model import Answer, Call, ToolCall, file_task, file_writer
 from dsh_hooks.testing._provider import Provider
@@ -13,10 +20,12 @@ from dsh_hooks.testing._server import ProviderServer
 __all__ = [
     "Answer",
     "Call",
+    "ConcurrencyLimit",
     "Cut",
     "Empty",
     "FastClock",
     "Fault",
+    "FixedWindow",
     "Garbled",
     "Limit",
     "MemoryHarness",
@@ -26,8 +35,10 @@ __all__ = [
     "Result",
     "Rig",
     "SizeLimit",
+    "SlidingWindow",
     "Stall",
     "Status",
+    "TokenBucket",
     "ToolCall",
     "VirtualClock",
     "file_task",
