@@ -1,11 +1,5 @@
-"""migrate-on-429."""
+"""migrate-on-429: hands an overgrown session's task to a fresh one, never in parallel."""
 
-from dsh_hooks import hookimpl
+from dsh_migrate_on_429._plugin import MigrateOn429
 
-
-class MigrateOn429:
-    priority = -100
-
-    @hookimpl(tryfirst=True)
-    def agent_request_error(self) -> None:
-        return None
+__all__ = ["MigrateOn429"]

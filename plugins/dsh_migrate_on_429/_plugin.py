@@ -1,0 +1,174 @@
+"""The hookimpls: counting, pinning the model, and keeping a migrated session still."""
+
+from collections.abc import Generator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from attrs import evolve
+
+from dsh_hooks import (
+    Context,
+    Decision,
+    Defer,
+    Failure,
+    HarnessError,
+    Hold,
+    Outcome,
+    Prompt,
+    Request,
+    RequestConfig,
+    Rest,
+    Route,
+    Session,
+    SessionEvent,
+    Stop,
+    TurnEnd,
+    hookimpl,
+)
+from dsh_migrate_on_429._http import Api
+from dsh_migrate_on_429._recovery import OVERFLOW, Recovery
+from dsh_migrate_on_429._settings import MigrateSettings
+from dsh_migrate_on_429._watch import COUNTED_CODES
+
+
+class MigrateOn429:
+    Settings = MigrateSettings
+    priority = -100
+
+    def __init__(self, context: Context[MigrateSettings]) -> None:
+        self._context = context
+        self._recovery = Recovery(context)
+        self._watches = self._recovery.watches
+        self._api = Api(context, self._recovery)
+
+    @hookimpl
+    def plugin_start(self) -> None:
+        for record in self._recovery.records.pending():
+            self._context.spawn(
+                partial(self._recovery.resume, record), session_id=record.session_id
+            )
+        self._context.spawn(self._reconcile)
+
+    async def _reconcile(self) -> None:
+        await self._context.clock.sleep(self._context.settings.reconcile_delay_ms / 1000)
+        with suppress(HarnessError):
+            if added := await self._context.harness.reconcile_workspaces():
+                self._context.log.info("%d stray sessions joined their workspaces", added)
+
+    @hookimpl
+    def http_routes(self) -> list[Route]:
+        return self._api.routes()
+
+    @hookimpl
+    def plugin_status(self) -> dict[str, Any]:
+        return {"recentMigrations": self._recovery.records.recent()}
+
+    @hookimpl
+    def session_event(self, session: Session, event: SessionEvent) -> None:
+        watch = self._watches[session.id]
+        if event.kind in ("turn-started", "user-message") and not session.subagent:
+            self._api.active_session = session.id
+        if event.kind == "turn-started":
+            watch.drop_pending()
+        elif event.kind == "user-message":
+            watch.clear()
+            watch.failed, watch.user_wrote = False, True
+        elif event.kind == "model-picked":
+            watch.pinned = watch.max_tokens = None
+        else:
+            watch.clear()
+            if watch.migration is not None and not watch.migration.cancelling():
+                watch.migration.cancel()
+            if event.kind == "closed":
+                del self._watches[session.id]
+
+    @hookimpl(wrapper=True, trylast=True)
+    def system_prompt_assemble(self, session: Session) -> Generator[None, Prompt, Prompt]:
+        prompt = yield
+        if pinned := self._watches[session.id].pinned:
+            model = {"provider": pinned.provider, "model": pinned.model}
+            return evolve(prompt, variables={**prompt.variables, **model})
+        return prompt
+
+    @hookimpl(wrapper=True, trylast=True)
+    def agent_request(self, session: Session) -> Generator[None, RequestConfig, RequestConfig]:
+        config = yield
+        watch = self._watches[session.id]
+        config = watch.pinned or config
+        return evolve(config, max_tokens=watch.max_tokens) if watch.max_tokens else config
+
+    @hookimpl
+    def admit_request(self, request: Request, session: Session) -> Hold | Stop | None:
+        watch = self._watches[session.id]
+        if watch.successor is None or request.purpose != "agent":
+            return None
+        if not watch.user_wrote:  # A late report or a finished job has woken it.
+            return Stop(f"the task of this session moved to {watch.successor}")
+        reason = "waiting until the session that took over this task is idle"
+        return Hold(partial(self._successors_idle, watch.successor), reason)
+
+    async def _successors_idle(self, session_id: str | None) -> None:
+        while session_id is not None:
+            with suppress(HarnessError):
+                await self._context.harness.wait_idle(session_id)
+            await self._context.host.settle(session_id)
+            session_id = self._watches[session_id].successor
+
+    @hookimpl
+    def request_finished(self, request: Request, outcome: Outcome) -> None:
+        if request.purpose != "agent" or outcome.cancelled:
+            return
+        watch, now = self._watches[request.session.id], self._context.clock.now()
+        watch.last_request = request
+        if outcome.failure is not None:
+            watch.count(outcome.failure, now)
+            return
+        watch.clear_requests()
+        watch.accepted_history = request.history_tokens
+        if request.session.awaited:
+            watch.turn_streak = 0
+        self._recovery.routes[request.route].accept(request.tokens, now)
+
+    @hookimpl(tryfirst=True)
+    def agent_request_error(self, failure: Failure, request: Request) -> Defer[Decision] | None:
+        settings, recovery = self._context.settings, self._recovery
+        if failure.code not in COUNTED_CODES or not settings.active:
+            return None
+        if failure.oversized or failure.code == OVERFLOW:
+            return Defer(partial(recovery.too_large, request, failure))
+        watch = self._watches[request.session.id]
+        since = watch.stuck_since(settings, self._context.clock.now())
+        if not watch.armed or (since is None and not request.session.awaited):
+            return None
+
+        async def consider(rest: Rest[Decision]) -> Decision | None:
+            decision = None if since is None else await recovery.stuck(request, failure, since)
+            if decision is None and request.session.awaited:
+                return await recovery.before_caller_fails(request, failure, rest)
+            return decision
+
+        return Defer(consider)
+
+    @hookimpl
+    def turn_end(self, session: Session, end: TurnEnd) -> None:
+        watch = self._watches[session.id]
+        if watch.successor is not None and end.kind != "aborted":
+            self._context.spawn(partial(self._answered, session.id))
+        failure, request = end.failure, watch.last_request
+        if failure is None or failure.code not in COUNTED_CODES or request is None:
+            watch.clear()
+        elif (
+            watch.armed
+            and self._context.settings.active
+            and not (session.awaited or end.stop_reason)
+        ):
+            work = partial(self._recovery.after_failed_turn, request, failure)
+            watch.drop_pending()
+            watch.pending = self._context.spawn(work, session_id=session.id)
+
+    async def _answered(self, session_id: str) -> None:
+        with suppress(HarnessError):
+            state = await self._context.harness.inspect(session_id)
+            if not state.running and not state.queued:
+                self._watches[session_id].user_wrote = False

@@ -1,0 +1,76 @@
+"""The plugin's settings. The first eight keys are those of the JavaScript plugin."""
+
+from typing import Literal
+
+from attrs import frozen
+
+from dsh_hooks import setting
+
+
+@frozen
+class MigrateSettings:
+    file_variable = "DSH_MIGRATE_ON_429_CONFIG"
+
+    enabled: bool = setting(True, ("Migrate automatically", "自动迁移"))
+    quick_on: bool = setting(
+        True,
+        ("Quick switch", "快捷开关"),
+        ("The switch beside the composer. Both must be on.", "输入框旁的开关。两个开关都须打开。"),
+    )
+    button_hidden: bool = setting(False, ("Hide the composer controls", "隐藏输入框旁的控件"))
+    migrate_threshold: int = setting(
+        3,
+        ("Failed turns before migrating", "迁移前的失败轮数"),
+        minimum=2,
+        maximum=50,
+    )
+    window_ms: int = setting(
+        180_000,
+        ("Window for failed requests", "失败请求的统计窗口"),
+        minimum=30_000,
+        maximum=3_600_000,
+    )
+    llm_summary: bool = setting(
+        True,
+        ("Add a summary by the model", "附加模型生成的摘要"),
+        ("One small request. Your own words always stay.", "仅一次小请求。您的原话始终保留。"),
+    )
+    continue_message: str = setting(
+        "continue",
+        ("Continue message", "继续消息"),
+        ("Sent after a turn that a limit ended.", "某一轮因限额而中断后发送。"),
+    )
+    reconcile_delay_ms: int = setting(
+        3000,
+        ("Delay before tidying workspaces", "整理工作区前的延迟"),
+        ("After start, stray sessions join their workspace.", "启动后把遗漏的会话归入其工作区。"),
+        minimum=0,
+        maximum=3_600_000,
+    )
+    handoff_mode: Literal["auto", "new-session", "in-place"] = setting(
+        "auto",
+        ("Where the task goes on", "任务在何处继续"),
+        (
+            "auto: a new session, unless a caller awaits this one or its sub-agents are working.",
+            "auto：使用新会话，除非有调用方在等待本会话，或其子代理仍在工作。",
+        ),
+    )
+    handoff_budget_bytes: int = setting(
+        32_000,
+        ("Largest handoff message", "交接消息的大小上限"),
+        ("In bytes. The rest is in the handoff file.", "单位为字节。其余内容保存在交接文件中。"),
+        minimum=3000,
+        maximum=1_000_000,
+    )
+
+    @property
+    def active(self) -> bool:
+        return self.enabled and self.quick_on
+
+    @property
+    def request_threshold(self) -> int:
+        return max(2 * self.migrate_threshold, self.migrate_threshold + 3)
+
+    @property
+    def continue_text(self) -> str:
+        return self.continue_message.strip() or "continue"
