@@ -1,6 +1,7 @@
 """What each session is waiting for."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -8,6 +9,9 @@ from attrs import define, field
 
 from dsh_hooks._clock import Clock
 from dsh_hooks.signals import Resumed, Waiting
+
+NOTICEABLE_WAIT = 5
+log = logging.getLogger("dsh_hooks")
 
 
 @define(eq=False)
@@ -31,9 +35,19 @@ class Activity:
 
     def observe(self, event: object) -> None:
         if isinstance(event, Waiting):
+            if event.kind != "retry" and event.session_id not in self.waits:
+                self._log(event)
             self.waits[event.session_id] = event
         elif isinstance(event, Resumed):
             self.waits.pop(event.session_id, None)
+
+    def _log(self, wait: Waiting) -> None:
+        """A long wait is never silent. The host logs retries itself, with more detail."""
+        seconds = wait.until and wait.until - self._clock.now()
+        if seconds is None or seconds >= NOTICEABLE_WAIT or wait.kind == "continue":
+            what = "continuing" if wait.kind == "continue" else "held, next try"
+            when = "held" if seconds is None else f"{what} in {seconds:.0f} s"
+            log.info("%s: %s (%s)", wait.session_id, when, wait.cause)
 
     async def hold(self, waiting: Waiting, wait: Callable[[], Awaitable[object]]) -> bool:
         """Await `wait()` visibly. False means that the plugin behind it was stopped first."""

@@ -246,7 +246,8 @@ class Host:
         decision = step.stop or await self.decide(request, failure, policy)
         if isinstance(decision, Stop):
             step.stop = decision
-            self.emit(GaveUp(request.session.id, decision.reason))
+            log.info("%s: stopped by %s: %s", request.session.id, decision.by, decision.reason)
+            self.emit(GaveUp(request.session.id, redact(decision.reason)))
             await self.harness.note(request.session.id, f"Stopped: {decision.reason}")
             return False
         if decision is None or decision.by == HARNESS:
@@ -254,9 +255,9 @@ class Host:
         retries = self._retries(request)
         retries[decision.by] += 1
         log.info(
-            "%s: %s on %s, turn %d step %d; retry %d by %s in %.1f s",
+            "%s: %s on %s, turn %d step %d; retry %d by %s in %.1f s (%s)",
             *(request.session.id, failure.code, request.provider, request.turn, request.step),
-            *(retries[decision.by], decision.by, decision.delay),
+            *(retries[decision.by], decision.by, decision.delay, printable(failure.message, 200)),
         )
         await self.harness.log_retry(request, failure, decision)
         if decision.by not in self.registry.active:

@@ -34,6 +34,11 @@ def printable(text: str, limit: int = 500) -> str:
     return line[: limit - 1] + "…" if len(text) > limit else line
 
 
+def printable_lines(text: str) -> str:
+    """The text with its lines and tabs, and nothing that can drive a terminal."""
+    return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+
+
 class _SafeFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return f"{LOG_PREFIX}{printable(redact(record.getMessage()), 2000)}"
@@ -46,4 +51,5 @@ def log_to_stderr(level: int) -> None:
     logger = logging.getLogger("dsh_hooks")
     logger.handlers = [handler]
     logger.propagate = False
-    logger.setLevel(os.environ.get("DSH_HOOKS_LOG", "").upper() or level)
+    chosen = os.environ.get("DSH_HOOKS_LOG", "").strip().upper()
+    logger.setLevel(logging.getLevelNamesMapping().get(chosen, level))

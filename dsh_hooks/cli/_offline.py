@@ -27,12 +27,12 @@ class NoAgents(LocalHarness):
 
 
 @contextmanager
-def offline_host(trace: list[Call] | None = None) -> Iterator[Host]:
+def offline_host(trace: list[Call] | None = None, *, quiet: bool = False) -> Iterator[Host]:
     """The user's plugins and settings, loaded but not started.
 
     Within the block stdout belongs to the plugins, so print results after it.
     """
-    log_to_stderr(logging.WARNING)
+    log_to_stderr(logging.CRITICAL if quiet else logging.WARNING)
     with redirect_stdout(cast(TextIO, PluginOutput())):
         harness = NoAgents()
         harness.host = Host(harness, config=row_settings(dsh_home()), trace=trace)

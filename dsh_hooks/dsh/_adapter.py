@@ -36,13 +36,17 @@ class Adapter:
     host: Host
 
     def __init__(
-        self, write: Callable[[bytes], object], make_host: Callable[[Harness, Params], Host]
+        self,
+        write: Callable[[bytes], object],
+        make_host: Callable[[Harness, Params], Host],
+        start_plugins: bool = True,
     ) -> None:
         self._handlers: dict[str, Handler] = {"hello": self._hello}
         self.peer = Peer(write, self._handlers)
         self.harness = DshHarness(self.peer)
         self.ready = asyncio.Event()
         self._make_host = make_host
+        self._start_plugins = start_plugins
         self._requests: dict[str, Request] = {}
         self._announced: object = None
 
@@ -70,7 +74,8 @@ class Adapter:
             "requestError": self._request_error,
             "settle": lambda params: self.host.settle(params["sessionId"]),
         }
-        self.host.registry.start()
+        if self._start_plugins:
+            self.host.registry.start()
         self._ping(None)
         self.ready.set()
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 ROW_ID = "dsh-hooks"
+BRIDGE = Path(__file__).with_name("bridge") / "index.js"
 PATCH_NAME = "cordis.patch.yml"
 BOM = "\ufeff"
 log = logging.getLogger("dsh_hooks")
@@ -171,6 +173,11 @@ class PatchFile:
 
 def _quoted(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def row() -> dict[str, Any]:
+    """Our row in a dsh patch file."""
+    return {"id": ROW_ID, "name": str(BRIDGE), "config": {"python": sys.executable}}
 
 
 def installed_row(home: Path) -> dict[str, Any] | None:

@@ -9,14 +9,12 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import psutil
 
-from dsh_hooks.dsh._patchfile import ROW_ID, PatchError, installed_row
+from dsh_hooks.dsh._patchfile import BRIDGE, ROW_ID, PatchError, installed_row, row
 from dsh_hooks.dsh._peer import Handler, Peer, PeerError
 
-BRIDGE = Path(__file__).with_name("bridge") / "index.js"
 DEFAULT_PROVIDER = "deepseek-official"
 DEFAULT_MODEL = "deepseek-v4-flash"
 START_TIMEOUT = 60
@@ -41,9 +39,15 @@ def executable() -> tuple[str, ...]:
         raise DshError(f"the dsh runtime cannot be used: {error}") from None
 
 
-def row() -> dict[str, Any]:
-    """Our row in a dsh patch file."""
-    return {"id": ROW_ID, "name": str(BRIDGE), "config": {"python": sys.executable}}
+def offline_environment(url: str = "http://127.0.0.1:9") -> dict[str, str]:
+    """For a scratch dsh: the provider is at `url`, and no key or setting is the user's."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.upper().startswith(("DSH_", "DEEPSEEK_")) and "PROXY" not in name.upper()
+    }
+    provider = {"DEEPSEEK_BASE_URL": url, "DEEPSEEK_API_KEY": "simulated-provider-key"}
+    return kept | provider | {"DSH_TELEMETRY_DISABLED": "1"}
 
 
 def attachment(home: Path) -> list[object]:

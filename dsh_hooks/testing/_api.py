@@ -1,5 +1,6 @@
 """Every name that `from dsh_hooks.testing import ...` offers."""
 
+from dsh_hooks.dsh._runtime import offline_environment
 from dsh_hooks.testing._clocks import FastClock, VirtualClock
 from dsh_hooks.testing._faults import Cut, Empty, Fault, Garbled, Reset, Stall, Status
 from dsh_hooks.testing._limits import (
@@ -14,7 +15,7 @@ from dsh_hooks.testing._memory import MemoryHarness
 from dsh_hooks.testing._model import Answer, Call, ToolCall, file_task, file_writer
 from dsh_hooks.testing._provider import Provider
 from dsh_hooks.testing._rig import Result, Rig
-from dsh_hooks.testing._scratch import offline_environment, provider_rows
+from dsh_hooks.testing._scratch import provider_rows
 from dsh_hooks.testing._server import ProviderServer
 
 __all__ = [

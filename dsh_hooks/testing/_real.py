@@ -9,11 +9,11 @@ from typing import Any
 from dsh_hooks._harness import Harness
 from dsh_hooks._host import Host
 from dsh_hooks._values import RetryPolicy
-from dsh_hooks.dsh._adapter import Adapter
-from dsh_hooks.dsh._runtime import DEFAULT_MODEL, DEFAULT_PROVIDER, READ_SIZE, Dsh, launch, row
+from dsh_hooks.dsh._embedded import launch_embedded
+from dsh_hooks.dsh._runtime import DEFAULT_MODEL, DEFAULT_PROVIDER, Dsh, offline_environment
 from dsh_hooks.testing._clocks import FastClock
 from dsh_hooks.testing._rig import Rig
-from dsh_hooks.testing._scratch import RELAY, RELAY_MODEL, offline_environment, provider_rows
+from dsh_hooks.testing._scratch import RELAY, RELAY_MODEL, provider_rows
 from dsh_hooks.testing._server import ProviderServer
 
 SPEED = 25
@@ -40,33 +40,15 @@ class DshRig(Rig):
     ) -> None:
         url = self._resources.enter_context(ProviderServer(self.provider)).url
         self.cwd.mkdir(exist_ok=True)
-        connected: asyncio.Future[Adapter] = asyncio.get_running_loop().create_future()
-
-        async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            adapter = Adapter(writer.write, lambda harness, _: make_host(harness))
-            if not connected.done():
-                connected.set_result(adapter)
-            serving = asyncio.create_task(adapter.serve())
-            while data := await reader.read(READ_SIZE):
-                adapter.peer.data_received(data)
-            adapter.peer.connection_lost(None)
-            writer.close()
-            await serving
-
-        server = await asyncio.start_server(serve, "127.0.0.1", 0)
-        self._resources.callback(server.close)
-        port = str(server.sockets[0].getsockname()[1])
-        command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("_pipe.py")), port]
-        # The bridge gives up on a silent host, and this one is silent between the rig's calls.
-        patient = {**row(), "config": {"hangTimeoutMs": 3_600_000}}
-        starting = launch(
+        starting = launch_embedded(
+            make_host,
             home=self.home,
             cwd=self.cwd,
-            patch=[{"insert": [patient]}, *provider_rows(url, policy), *self.patch],
+            patch=[*provider_rows(url, policy), *self.patch],
             provider=RELAY if self.relay else DEFAULT_PROVIDER,
             model=RELAY_MODEL if self.relay else DEFAULT_MODEL,
             environment=offline_environment(url) | self.environment,
-            bridge={"command": command, "announce": True, "followed": not awaited},
+            bridge={"announce": True, "followed": not awaited},
             handlers={
                 "session.event": self.session_events.append,
                 "session.status": self._status,
@@ -74,10 +56,7 @@ class DshRig(Rig):
             },
             on_stderr=lambda line: print(line, file=sys.stderr),
         )
-        self.dsh = await self._resources.enter_async_context(starting)
-        adapter = await connected
-        while not adapter.ready.is_set() and not self.faults:
-            await asyncio.sleep(0.01)
+        self.dsh, adapter = await self._resources.enter_async_context(starting)
         self.host, self.harness = adapter.host, adapter.harness
 
     def _status(self, params: Mapping[str, Any]) -> None:

@@ -1,23 +1,11 @@
-"""Pointing a real dsh at the simulated provider, and at nothing else."""
+"""Pointing a real dsh at the simulated provider."""
 
-import os
 from typing import Any
 
 from dsh_hooks._values import RetryPolicy
 
-KEY = "simulated-provider-key"
 RELAY = "relay"
 RELAY_MODEL = "relay-model"
-
-
-def offline_environment(url: str) -> dict[str, str]:
-    """The environment with none of the user's dsh settings, keys or proxies."""
-    kept = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.upper().startswith(("DSH_", "DEEPSEEK_")) and "PROXY" not in name.upper()
-    }
-    return kept | {"DEEPSEEK_BASE_URL": url, "DEEPSEEK_API_KEY": KEY, "DSH_TELEMETRY_DISABLED": "1"}
 
 
 def provider_rows(url: str, policy: RetryPolicy | None = None) -> list[dict[str, Any]]:

@@ -13,6 +13,7 @@ export function forwardEvents(bridge) {
 
   ctx.on('session/event', (session, { type, data }) => {
     if (type === 'turn/start') bridge.tell(session, 'turn-started')
+    else if (type === 'user/message') bridge.stateOf({ session }).claimed.delete(data.id)
     else if (type === 'agent/inbox/spliced') {
       const fromUser = ({ id, source }) => source.kind === 'user' && !OUR_MESSAGE.test(id)
       if (data.inserted.some(fromUser)) bridge.tell(session, 'user-message')
@@ -21,11 +22,13 @@ export function forwardEvents(bridge) {
       bridge.tell(session, 'model-picked')
     } else if (type === 'turn/end') {
       const end = turnEndToHost(data)
+      if (end.kind !== 'aborted' || end.byUser) bridge.stateOf({ session }).claimed.clear()
       const refined = bridge.stateOf({ session }).attempt?.failure
       if (end.failure && end.failure.code === refined?.code) end.failure = refined
       link.notify('turnEnd', { session: bridge.describe(session.header), end })
       if (end.byUser) bridge.tell(session, 'stopped')
     }
   })
+  ctx.on('agent/inbox/claimed', ({ agent, message }) => bridge.stateOf(agent).claimed.set(message.id, message))
   ctx.on('agent/disposed', ({ agent }) => bridge.tell(agent.session, 'closed'))
 }

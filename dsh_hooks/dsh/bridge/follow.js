@@ -9,6 +9,7 @@ const announce = (name, params) =>
 
 export function announceProgress(bridge) {
   const { ctx, link } = bridge
+  announce('attached', {})
   link.on('signal', (signal) => announce('signal', signal))
 
   /** A host that died in a migration finishes it when it is back, so it is given a moment. */
@@ -28,7 +29,7 @@ export function announceProgress(bridge) {
     if (status !== 'idle' || agent.session.header.origin === 'subagent') return
     const { turn } = bridge.stateOf(agent)
     await pluginsDone(agent)
-    await ctx.get('subagents')?.waitForChildren(agent)
+    while (agent.status === 'idle' && (await ctx.get('subagents')?.waitForChildren(agent)));
     const state = bridge.stateOf(agent)
     if (agent.status !== 'idle' || state.turn !== turn) return
     announce('settled', { sessionId: agent.id, successorId: state.successorId ?? null })

@@ -26,7 +26,9 @@ class Bridge {
   }
 
   stateOf({ session }) {
-    if (!this.#states.has(session)) this.#states.set(session, { turn: 0, step: 0, retryChains: new Map() })
+    if (!this.#states.has(session)) {
+      this.#states.set(session, { turn: 0, step: 0, retryChains: new Map(), claimed: new Map() })
+    }
     return this.#states.get(session)
   }
 

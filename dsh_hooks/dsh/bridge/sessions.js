@@ -78,6 +78,10 @@ export function sessionCommands(bridge) {
           await agent.whenIdle()
           signal.throwIfAborted()
         } while (agent.status === 'running')
+        // A turn that is cancelled early has taken its messages from the inbox and logged none.
+        const { claimed } = bridge.stateOf(agent)
+        for (const message of [...claimed.values()].reverse()) agent.inbox.prepend('next-turn', message)
+        claimed.clear()
         const suspension = Promise.withResolvers()
         // dsh starts no turn during maintenance, and queues what arrives.
         agent.runMaintenance((stopped) => {

@@ -1,4 +1,4 @@
-"""Run by the bridge in place of the host: joins its stdio to the host in the test's process."""
+"""Run by the bridge in place of the host: joins its stdio to the host in the launching process."""
 
 import os
 import socket
@@ -15,6 +15,7 @@ def _upstream(connection: socket.socket) -> None:
 if __name__ == "__main__":
     with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as link:
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        link.sendall(f"{sys.argv[2]}\n".encode())
         threading.Thread(target=_upstream, args=(link,), daemon=True).start()
         while received := link.recv(65536):
             sys.stdout.buffer.write(received)
