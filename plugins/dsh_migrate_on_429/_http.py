@@ -4,10 +4,10 @@ import asyncio
 from pathlib import Path
 from typing import Any
 
-from dsh_hooks import Action, Context, Postpone, Reply, Route, SettingsError, Stop, UnknownSession
+from dsh_hooks import Context, Postpone, Reply, Route, SettingsError, Stop, UnknownSession
 from dsh_migrate_on_429._handoff import Budget
 from dsh_migrate_on_429._migration import Plan
-from dsh_migrate_on_429._recovery import Recovery
+from dsh_migrate_on_429._runner import Runner, urgent_migration
 from dsh_migrate_on_429._settings import MigrateSettings
 
 PREFIX = "/api/migrate-on-429/"
@@ -31,10 +31,10 @@ Body = dict[str, Any]
 
 
 class Api:
-    def __init__(self, context: Context[MigrateSettings], recovery: Recovery) -> None:
+    def __init__(self, context: Context[MigrateSettings], runner: Runner) -> None:
         self.active_session: str | None = None
         self._context = context
-        self._recovery = recovery
+        self._runner = runner
         self._store = context.host.settings
 
     def routes(self) -> list[Route]:
@@ -52,13 +52,13 @@ class Api:
     async def _state(self, query: Body) -> Reply:
         settings, now = self._context.settings, self._context.clock.now()
         status = self._context.host.status()
-        recent = self._recovery.records.recent()
-        watches = dict(self._recovery.watches)
+        recent = self._runner.records.recent()
+        watches = dict(self._runner.watches)
         # Sessions that were migrated before a restart are not loaded, but still have a successor.
         for session_id in filter(
             None, [query.get("sessionId"), *(each["from"] for each in recent)]
         ):
-            watches.setdefault(session_id, self._recovery.watches.peek(session_id))
+            watches.setdefault(session_id, self._runner.watches.peek(session_id))
         by_session = {
             session_id: {
                 "turnStreak": watch.turn_streak,
@@ -85,15 +85,15 @@ class Api:
     async def _handoff(self, query: Body) -> Reply:
         # Only files that a record names, so that this route can read nothing else.
         file = query.get("file")
-        if file and any(each["file"] == file for each in self._recovery.records.recent()):
-            path = self._recovery.records.folder / Path(file).name
+        if file and any(each["file"] == file for each in self._runner.records.recent()):
+            path = self._runner.records.folder / Path(file).name
             if path.is_file():
                 return Reply({"ok": True, "text": path.read_text("utf-8", "replace")})
         return Reply.error(404, "no recent migration has this handoff file")
 
     async def _preview(self, query: Body) -> Reply:
         try:
-            text = await self._recovery.migrator.preview(query.get("sessionId", ""), self._budget())
+            text = await self._runner.migrator.preview(query.get("sessionId", ""), self._budget())
         except UnknownSession as error:
             return Reply.error(404, str(error))
         return Reply({"ok": True, "text": text})
@@ -135,7 +135,7 @@ class Api:
             state = await self._context.harness.inspect(session_id)
         except UnknownSession as error:
             return Reply.error(404, str(error))
-        watch = self._recovery.watches[session_id]
+        watch = self._runner.watches[session_id]
         if watch.migrating:
             return Reply.error(409, "the session is being migrated")
         if watch.successor is not None:
@@ -145,8 +145,8 @@ class Api:
         if state.turn == 0:
             return Reply.error(409, "the session has no task yet")
         permitted = asyncio.get_running_loop().create_future()
-        migration = self._recovery.start(
-            Action("migrate", state.session, state.config.provider if state.config else "", True),
+        migration = self._runner.start(
+            urgent_migration(state),
             Plan(session_id, "the user asked for it", self._budget()),
             patient=False,
             on_permit=lambda: permitted.set_result(None),

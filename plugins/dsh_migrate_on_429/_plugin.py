@@ -18,7 +18,6 @@ from dsh_hooks import (
     Prompt,
     Request,
     RequestConfig,
-    Rest,
     Route,
     Session,
     SessionEvent,
@@ -26,8 +25,10 @@ from dsh_hooks import (
     TurnEnd,
     hookimpl,
 )
+from dsh_migrate_on_429._evidence import Evidence
 from dsh_migrate_on_429._http import Api
 from dsh_migrate_on_429._recovery import OVERFLOW, Recovery
+from dsh_migrate_on_429._runner import Runner
 from dsh_migrate_on_429._settings import MigrateSettings
 from dsh_migrate_on_429._watch import COUNTED_CODES
 
@@ -38,16 +39,16 @@ class MigrateOn429:
 
     def __init__(self, context: Context[MigrateSettings]) -> None:
         self._context = context
-        self._recovery = Recovery(context)
-        self._watches = self._recovery.watches
-        self._api = Api(context, self._recovery)
+        self._runner = Runner(context)
+        self._watches = self._runner.watches
+        self._evidence = Evidence(context)
+        self._api = Api(context, self._runner)
+        self._recovery = partial(Recovery, context, self._runner, self._evidence)
 
     @hookimpl
     def plugin_start(self) -> None:
-        for record in self._recovery.records.pending():
-            self._context.spawn(
-                partial(self._recovery.resume, record), session_id=record.session_id
-            )
+        for record in self._runner.records.pending():
+            self._context.spawn(partial(self._runner.resume, record), session_id=record.session_id)
         self._context.spawn(self._reconcile)
 
     async def _reconcile(self) -> None:
@@ -62,7 +63,7 @@ class MigrateOn429:
 
     @hookimpl
     def plugin_status(self) -> dict[str, Any]:
-        return {"recentMigrations": self._recovery.records.recent()}
+        return {"recentMigrations": self._runner.records.recent()}
 
     @hookimpl
     def session_event(self, session: Session, event: SessionEvent) -> None:
@@ -128,27 +129,20 @@ class MigrateOn429:
         watch.accepted_history = request.history_tokens
         if request.session.awaited:
             watch.turn_streak = 0
-        self._recovery.routes[request.route].accept(request.tokens, now)
+        self._evidence.accepted(request)
 
     @hookimpl(tryfirst=True)
     def agent_request_error(self, failure: Failure, request: Request) -> Defer[Decision] | None:
-        settings, recovery = self._context.settings, self._recovery
+        settings = self._context.settings
         if failure.code not in COUNTED_CODES or not settings.active:
             return None
         if failure.oversized or failure.code == OVERFLOW:
-            return Defer(partial(recovery.too_large, request, failure))
+            return Defer(self._recovery(request, failure).too_large)
         watch = self._watches[request.session.id]
-        since = watch.stuck_since(settings, self._context.clock.now())
-        if not watch.armed or (since is None and not request.session.awaited):
-            return None
-
-        async def consider(rest: Rest[Decision]) -> Decision | None:
-            decision = None if since is None else await recovery.stuck(request, failure, since)
-            if decision is None and request.session.awaited:
-                return await recovery.before_caller_fails(request, failure, rest)
-            return decision
-
-        return Defer(consider)
+        stuck = watch.stuck_since(settings, self._context.clock.now()) is not None
+        if watch.armed and (stuck or request.session.awaited):
+            return Defer(self._recovery(request, failure).unexplained)
+        return None
 
     @hookimpl
     def turn_end(self, session: Session, end: TurnEnd) -> None:
@@ -163,7 +157,7 @@ class MigrateOn429:
             and self._context.settings.active
             and not (session.awaited or end.stop_reason)
         ):
-            work = partial(self._recovery.after_failed_turn, request, failure)
+            work = self._recovery(request, failure).after_failed_turn
             watch.drop_pending()
             watch.pending = self._context.spawn(work, session_id=session.id)
 

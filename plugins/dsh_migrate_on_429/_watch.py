@@ -21,7 +21,8 @@ class Watch:
     successor: str | None = None
     failed: bool = False
     """A migration failed, so nothing automatic happens until the user writes."""
-    migrating: bool = False
+    deciding: bool = False
+    """A failed request awaits the outcome of a migration."""
     turn_streak: int = 0
     failures: deque[float] = Factory(lambda: deque(maxlen=MOST_FAILURES))
     row: int = 0
@@ -37,6 +38,10 @@ class Watch:
     pending: asyncio.Task[Any] | None = None
     """A continue or a reminder that has yet to fire."""
     migration: asyncio.Task[Any] | None = None
+
+    @property
+    def migrating(self) -> bool:
+        return self.migration is not None and not self.migration.done()
 
     @property
     def armed(self) -> bool:
@@ -93,19 +98,3 @@ class Watches(dict[str, Watch]):
             return self[session_id]
         record = self._records.done(session_id)
         return Watch(successor=record.successor_id if record else None)
-
-
-@define
-class RouteWatch:
-    """The largest requests that a route has lately accepted, and how erratic it has been."""
-
-    accepted: deque[tuple[float, int]] = Factory(lambda: deque(maxlen=64))
-    doubt: int = 0
-
-    def accept(self, tokens: int, now: float) -> None:
-        while self.accepted and self.accepted[-1][1] <= tokens:
-            self.accepted.pop()
-        self.accepted.append((now, tokens))
-
-    def took(self, tokens: int, since: float) -> bool:
-        return any(at >= since and size >= tokens for at, size in self.accepted)
