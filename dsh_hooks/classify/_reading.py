@@ -22,6 +22,8 @@ _HARNESS_CODES = re.compile(
 )
 # With no response, the message of these is the harness's own, and may quote the model.
 _STREAM_CODES = {"TRANSPORT", "TIMEOUT", "STREAM_CLOSED", "MALFORMED_RESPONSE", "EMPTY_RESPONSE"}
+# Where the status is lost, these keep loose words from overruling the harness.
+_CODE_AS_TYPE = {"AUTH": ["authentication_error"], "RATE_LIMIT": ["rate_limit_error"]}
 _NO_WAIT_HELPS = {OVERFLOW, "AUTH", "INVALID_REQUEST"}
 _TOO_LARGE = re.compile(
     r"request (?:is )?too large|(?:single|one) request.{0,40}exceed|单次请求.{0,20}超",
@@ -44,8 +46,7 @@ def refine(
     report = report or Report()
     given = response.headers if response else {}
     headers = {name.lower(): value[:MAX_HEADER].strip() for name, value in given.items()}
-    if headers.get("cf-mitigated") == "challenge":
-        report.codes.append("edge_block_page")
+    report.is_challenge |= headers.get("cf-mitigated") == "challenge"
     waits = stated_waits(headers, report, now)
     if response is None and 0 < (failure.retry_after or 0) <= LONGEST_WAIT:
         waits.insert(0, Wait(failure.retry_after or 0, "the harness"))
@@ -88,7 +89,11 @@ def refine(
 def _report(failure: Failure, response: Response | None) -> Report | None:
     if response is None:
         silent = failure.code in _STREAM_CODES and failure.status is None
-        return None if silent else read_error(failure.message)
+        if silent:
+            return None
+        report = read_error(failure.message)
+        report.codes += _CODE_AS_TYPE.get(failure.code, [])
+        return report
     if response.status < 300:
         return read_stream(response.body)
     report = read_error(response.body)
@@ -103,19 +108,19 @@ def _by_users_rule(
     if not rules or failure.code.startswith("ABORTED"):
         return None
     codes = {code.casefold() for code in (*report.codes, failure.code)}
-    text = _folded(" ".join([report.text, *report.codes, *report.fields.values()]))
+    text = _spaced(" ".join([report.text, *report.codes, *report.fields.values()]))
     for number, rule in enumerate(rules, 1):
         if (
             rule.status in (None, status)
-            and _folded(rule.provider) in ("", _folded(provider))
-            and _folded(rule.code) in ("", *codes)
-            and _folded(rule.text) in text
+            and _spaced(rule.provider) in ("", _spaced(provider))
+            and _spaced(rule.code) in ("", *codes)
+            and _spaced(rule.text) in text
         ):
             return Verdict(rule.read_as, f"your rule {number}")
     return None
 
 
-def _folded(text: str) -> str:
+def _spaced(text: str) -> str:
     return " ".join(text.casefold().split())
 
 

@@ -15,7 +15,6 @@ MAX_BODY = 64 * 1024
 MAX_TEXT = 4000
 MAX_VALUES = 500
 
-# Keys are compared in lower case, without separators.
 _PROSE = re.compile(
     r"(?:err(?:or)?|status|ret|user|localized)?(?:message|msg|description|details?|info)(?:zh|en)?"
     r"|errors?|title|raw|cause|body|failedreason"
@@ -27,7 +26,7 @@ _ECHOES |= {"failedgeneration", "flaggedinput", "instructions", "tools", "previo
 _SEPARATORS = re.compile(r"[_\W]")
 _EVENT_STREAM = re.compile(r"^(?:data|event):", re.MULTILINE)
 _MARKUP = re.compile(r"<(script|style)\b.*?(?:</\1\s*>|\Z)|<[^<>]*>", re.IGNORECASE | re.DOTALL)
-_CHALLENGE = re.compile(r"challenge-platform|cf[-_]chl|challenge-error|cf-error-details")
+_CHALLENGE = re.compile(r"challenge-platform|cf[-_]chl|challenge-error")
 
 
 @define
@@ -38,6 +37,8 @@ class Report:
     codes: list[str] = field(factory=list)
     fields: dict[str, str] = field(factory=dict)
     """Every other value, by its key; the outermost wins."""
+    is_challenge: bool = False
+    """It is a page that asks a browser to prove itself."""
 
     @property
     def text(self) -> str:
@@ -52,6 +53,11 @@ class Report:
             self.sentences.append(sentence)
 
 
+def folded(name: str) -> str:
+    """A key or a code without its letter case and separators."""
+    return _SEPARATORS.sub("", name).lower()
+
+
 def read_error(body: str) -> Report:
     """Read a body that is known to be an error: JSON, an event stream, markup or plain text."""
     body = body[:MAX_BODY].lstrip("\ufeff \t\r\n")
@@ -61,7 +67,7 @@ def read_error(body: str) -> Report:
         return read_stream(body) or Report()
     report = Report()
     if body.startswith("<"):
-        report.codes = ["edge_block_page"] if _CHALLENGE.search(body) else []
+        report.is_challenge = _CHALLENGE.search(body) is not None
         body = html.unescape(_MARKUP.sub(" ", body).strip()[: 2 * MAX_TEXT])
     report.say(body)
     return report
@@ -126,7 +132,7 @@ def _walk(root: Any) -> Report:
             break
         key, value = queue.popleft()
         if isinstance(value, dict):
-            named = ((_SEPARATORS.sub("", name).lower(), each) for name, each in value.items())
+            named = ((folded(name), each) for name, each in value.items())
             queue.extend(pair for pair in named if pair[0] not in _ECHOES)
         elif isinstance(value, list):
             queue.extend((key, each) for each in value)

@@ -7,12 +7,13 @@ from attrs import frozen
 
 from dsh_hooks.classify import _rules
 from dsh_hooks.classify._numbers import Limit
-from dsh_hooks.classify._report import Report
-from dsh_hooks.classify._rules import STATUSES
-from dsh_hooks.classify._waits import HOUR, Wait
+from dsh_hooks.classify._report import Report, folded
+from dsh_hooks.classify._rules import STATUSES, TYPES
+from dsh_hooks.classify._waits import HOUR, MINUTE, Wait
 
 _GAP = r"(?:[^\n.。]|\.(?=\S)){0,40}?"
-_SEPARATORS = re.compile(r"[_\W]")
+# Relays written in Go say these of a request that timed out, not of a model's context.
+_GO_CONTEXT = re.compile(r"context (?=deadline|cancel)")
 
 
 @frozen
@@ -23,73 +24,101 @@ class Verdict:
 
 class _Table:
     def __init__(self, rows: Sequence[tuple[str, str]]) -> None:
-        self._rows = [(code, re.compile(pattern.replace(" ~ ", _GAP))) for code, pattern in rows]
+        self._rows = [(code, re.compile(words.replace(" ~ ", _GAP), re.S)) for code, words in rows]
 
-    def in_text(self, text: str, kind: str) -> Iterator[Verdict]:
+    def in_text(self, text: str, kind: str = "wording") -> Iterator[Verdict]:
         for code, pattern in self._rows:
             if found := pattern.search(text):
-                yield Verdict(code, f'{kind}: "{found[0]}"')
+                yield Verdict(code, f'{kind}: "{found[0][-120:]}"')
 
     def in_codes(self, codes: Sequence[str]) -> Iterator[Verdict]:
-        folded = {_SEPARATORS.sub("", given).lower(): given for given in codes}
+        by_name = {folded(given): given for given in codes}
         for code, pattern in self._rows:
-            for name in filter(pattern.fullmatch, folded):
-                yield Verdict(code, f"the provider's code: {folded[name]}")
+            for name in filter(pattern.fullmatch, by_name):
+                yield Verdict(code, f"the provider's code: {by_name[name]}")
 
 
-_INPUT_SIZE, _PLAIN_WORDS = _Table(_rules.INPUT_SIZE), _Table(_rules.PLAIN_WORDS)
-_VAGUE_CODES, _CODES = _Table(_rules.VAGUE_CODES), _Table(_rules.CODES)
-_VAGUE_WORDS, _WORDS = _Table(_rules.VAGUE_WORDS), _Table(_rules.WORDS)
-_TYPES = _Table(_rules.TYPES)
+_WRONG_KEY = _Table(_rules.WRONG_KEY)
+_INPUT_SIZE = _Table(_rules.INPUT_SIZE)
+_TOKEN_COUNTS = _Table(_rules.TOKEN_COUNTS)
+_PLAIN_WORDS = _Table(_rules.PLAIN_WORDS)
+_CODES = _Table(_rules.CODES)
+_VAGUE_CODES = _Table(_rules.VAGUE_CODES)
+_THROTTLE_WORDS = _Table(_rules.THROTTLE_WORDS)
+_VAGUE_WORDS = _Table(_rules.VAGUE_WORDS)
+_WORDS = _Table(_rules.WORDS)
 
 
 def judge(report: Report, status: int, limit: Limit, waits: Sequence[Wait]) -> Verdict | None:
     """The first verdict that the status does not rule out."""
-    verdicts = _verdicts(report, status, limit, waits)
-    return next((verdict for verdict in verdicts if _is_credible(verdict.code, status)), None)
+    status, source = (status, f"the status: {status}") if status >= 300 else _implied(report)
+    for verdict in _verdicts(report, status, limit, waits):
+        if _is_credible(verdict.code, status):
+            return verdict
+    return Verdict(STATUSES[status], source) if status in STATUSES else None
+
+
+def _implied(report: Report) -> tuple[int, str]:
+    """The status that an error within a stream stands for."""
+    numbers = ((int(code), code) for code in report.codes if re.fullmatch(r"[45]\d\d", code))
+    types = (
+        (status, code)
+        for pattern, status in TYPES.items()
+        for code in report.codes
+        if re.fullmatch(pattern, folded(code))
+    )
+    status, code = next(numbers, None) or next(types, (0, ""))
+    return status, f"the provider's code: {code}"
 
 
 def _is_credible(code: str, status: int) -> bool:
     if status == 401:  # Some relays turn an empty key off, but a wrong key must never be retried.
         return code in ("AUTH", "QUOTA")
-    if status == 429 or status >= 500:  # A relay's next upstream may well accept the request.
-        return code not in ("AUTH", "INVALID_REQUEST")
-    return True
+    if status == 403:
+        return code not in ("SERVER", "TIMEOUT")
+    if status == 429:
+        return code not in ("AUTH", "INVALID_REQUEST", "SERVER")
+    # A relay's next upstream may well accept the key and the request.
+    return status < 500 or code not in ("AUTH", "INVALID_REQUEST")
 
 
 def _verdicts(
     report: Report, status: int, limit: Limit, waits: Sequence[Wait]
 ) -> Iterator[Verdict]:
-    text = report.text.lower()
-    if limit.limit == 0 and limit.phrase:
-        yield Verdict("QUOTA", "numbers: the limit is 0, so no request can pass")
+    text = _GO_CONTEXT.sub("", report.text.lower())
+    if status in (401, 403):
+        yield from _WRONG_KEY.in_text(text)
+    yield from _by_limit(text, limit, waits)
+    yield from _INPUT_SIZE.in_text(text, "the input's size")
+    yield from _PLAIN_WORDS.in_text(text)
+    # A plan's window is near its reset now and then, so only the briefest reset means a throttle.
+    brief = [wait for wait in waits if wait.seconds <= (MINUTE if wait.is_reset else HOUR)]
+    throttles = list(_THROTTLE_WORDS.in_text(text))
+    may_be_size = status not in (402, 429) and not (throttles or brief or "quota" in text)
+    yield from _CODES.in_codes(report.codes)
+    if may_be_size:
+        yield from _TOKEN_COUNTS.in_text(text, "the input's size")
+    for verdict in _VAGUE_CODES.in_codes(report.codes):
+        yield _unless_brief(verdict, [wait for wait in brief if wait.in_body])
+    if report.is_challenge and status in (403, 503):
+        yield Verdict("TRANSPORT", "a browser check stopped the request before the provider")
+    yield from throttles
+    for verdict in _VAGUE_WORDS.in_text(text):
+        yield _unless_brief(verdict, brief)
+    yield from _WRONG_KEY.in_text(text)
+    # Loose words say less than any other status does.
+    if STATUSES.get(status) in (None, "SERVER", "INVALID_REQUEST", "AUTH"):
+        yield from _WORDS.in_text(text)
+
+
+def _by_limit(text: str, limit: Limit, waits: Sequence[Wait]) -> Iterator[Verdict]:
+    if limit.limit == 0 and (limit.phrase or "quota" in text):
+        yield Verdict("QUOTA", "the limit is 0, so no request can pass")
     if limit.phrase:
         code = "QUOTA" if (limit.window or 0) > HOUR else "RATE_LIMIT"
         yield Verdict(code, f'the kind of limit: "{limit.phrase.strip()}"')
-    yield from _INPUT_SIZE.in_text(text, "the input's size")
-    yield from _PLAIN_WORDS.in_text(text, "wording")
-    short = [wait for wait in waits if wait.seconds < HOUR and not wait.is_reset]
-    yield from (
-        verdict
-        for verdict in _CODES.in_codes(report.codes)
-        if verdict.code != "SERVER" or status != 429
-    )
-    for verdict in _VAGUE_CODES.in_codes(report.codes):
-        yield _unless_brief(verdict, [wait for wait in short if wait.in_body])
-    if "RESOURCE_EXHAUSTED" in report.codes:
-        yield from _TYPES.in_codes(["RESOURCE_EXHAUSTED"])
-    for verdict in _VAGUE_WORDS.in_text(text, "wording"):
-        yield _unless_brief(verdict, short)
-    # Loose words say less than these statuses do.
-    if status not in (402, 413, 429):
-        yield from _WORDS.in_text(text, "wording")
-    if status in STATUSES:
-        yield Verdict(STATUSES[status], f"the status: {status}")
-    elif status < 300:
-        for code in report.codes:
-            if len(code) == 3 and code.isascii() and code.isdigit() and int(code) in STATUSES:
-                yield Verdict(STATUSES[int(code)], f"the provider's code: {code}")
-        yield from _TYPES.in_codes(report.codes)
+    if any(wait.is_reset and wait.seconds > HOUR for wait in waits):
+        yield Verdict("QUOTA", "the limit resets only after hours")
 
 
 def _unless_brief(verdict: Verdict, waits: Sequence[Wait]) -> Verdict:

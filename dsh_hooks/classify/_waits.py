@@ -30,7 +30,7 @@ _ROUGHLY = r"(?:about |around |approximately |at least |another |~ ?)?"
 _WAIT = re.compile(
     r"(?:(?:try|retry|retrying|try again|again|available|come back)(?: [a-z]+){0,3}? (?:in|after):?"
     r"|wait(?: for)?|retry[-_ ]?(?:after|delay)\W{1,6}?|cool(?:ing)?[- ]?down(?: for| of|:)?"
-    r"|(?:resets?|refresh(?:es)?|renews?) (?:in|after):?|等待|稍等|请等)"
+    r"|(?:resets?|refresh(?:es|ed)?|renew(?:s|ed)?|replenished) (?:in|after):?|等待|稍等|请等)"
     rf" ?{_ROUGHLY}({_DURATION})"
     rf"|(?<![\d.-])({_DURATION})(?:之?后|以后)[^，。,.]{{0,4}}?(?:试|重置|恢复|刷新|请求)"
 )
@@ -39,7 +39,9 @@ _MOMENT = re.compile(
     r"(\d{4}-\d\d-\d\d)(?:t| at | )(\d\d:\d\d(?::\d\d)?)(?:\.\d{1,9})? ?\(?"
     r"(?:(?:utc|gmt)?([+-]\d\d?)(?::?(\d\d))?|z\b|utc|gmt)"
 )
-_RESET = re.compile(r"reset|renew|refresh|regain|重置|恢复|刷新")
+_ONE = re.compile(r" (?:an?|one) (?=second|minute|hour)")
+_STOPWATCH = re.compile(r"in (\d{1,3}):(\d\d):(\d\d)")
+_RESET = re.compile(r"reset|renew|refresh|regain|replenish|重置|恢复|刷新")
 _HEADERS = {"retry-after-ms": 0.001, "x-ms-retry-after-ms": 0.001, "retry-after": 1}
 _HEADERS |= {"x-retry-after": 1}
 _FIELDS = {"retryafterms": 0.001, "retryafter": 1, "retryafterseconds": 1, "retrydelay": 1}
@@ -95,7 +97,7 @@ def _candidates(headers: Mapping[str, str], report: Report, now: float) -> Itera
     for name, scale in _FIELDS.items():
         if name in report.fields:
             yield Wait(_seconds(report.fields[name], scale, now), f"the field {name}", True)
-    text = report.text.lower().replace("in a minute", "in 1 minute")
+    text = _STOPWATCH.sub(r"in \1h\2m\3s", _ONE.sub(" 1 ", report.text.lower()))
     if found := _WAIT.search(text):
         yield Wait(duration(found[1] or found[2]), f'"{found[0].strip(" ,")}"', True)
     if found := _MOMENT.search(text):
