@@ -117,12 +117,23 @@ class Section:
         try:
             return attrs.evolve(self.value, **{field.name: value})
         except (ValueError, TypeError) as error:
-            raise ValueError(f"is not valid: {error.args[0]}") from None
+            # A validator's message may quote the value.
+            reason = "" if field.secret or not error.args else f": {error.args[0]}"
+            raise ValueError(f"is not valid{reason}") from None
 
     def shown(self, field: Field) -> Any:
         """A value as JSON, fit for display."""
         value = getattr(self.value, field.name)
         return MASK if field.secret and value else converter.unstructure(value)
+
+    def describe(self, field: Field) -> dict[str, Any]:
+        """A value as JSON, with where it comes from and what else it may be."""
+        return {
+            "value": self.shown(field),
+            "source": self.sources[field.key],
+            "default": None if field.secret else converter.unstructure(field.default),
+            "expected": field.expected,
+        }
 
 
 class SettingsStore:
