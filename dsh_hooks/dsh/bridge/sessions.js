@@ -8,6 +8,9 @@ const INHERITED_EVENTS = ['permission/preset', 'sandbox/mode', 'approval/policy'
 
 const userMessage = ({ id, text }) => ({ id, role: 'user', content: [{ type: 'text', text }], source: { kind: 'user' } })
 
+/** As dsh numbers a branch, so that the sidebar tells the sessions apart. */
+const numbered = (title) => title.replace(/(?: \((\d{1,3})\))?$/, (_, count = 0) => ` (${Number(count) + 1})`)
+
 export function sessionCommands(bridge) {
   const { ctx, link } = bridge
   const suspensions = new Map()
@@ -125,7 +128,7 @@ export function sessionCommands(bridge) {
       bridge.stateOf(old).successorId = successorId
       const title = latest(old.session.snapshotEvents(), 'session/title')?.title
       try {
-        if (title) ctx.get('sessionTitle')?.rename(successor.session, title)
+        if (title) ctx.get('sessionTitle')?.rename(successor.session, numbered(title))
       } catch {
         // The successor then gets a title of its own.
       }
