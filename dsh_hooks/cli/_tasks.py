@@ -71,7 +71,9 @@ class Follower:
         return self._sessions[session_id].task if session_id in self._sessions else None
 
     async def run(self, dsh: Dsh) -> None:
-        following: asyncio.Future[Any] = asyncio.gather(*(self._follow(dsh, task) for task in self.tasks))
+        following: asyncio.Future[Any] = asyncio.gather(
+            *(self._follow(dsh, task) for task in self.tasks)
+        )
         died = asyncio.ensure_future(dsh.peer.closed.wait())
         try:
             await asyncio.wait([following, died], return_when=asyncio.FIRST_COMPLETED)

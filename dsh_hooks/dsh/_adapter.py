@@ -24,6 +24,7 @@ from dsh_hooks._values import (
 )
 from dsh_hooks._wire import converter
 from dsh_hooks.dsh._harness import DshHarness
+from dsh_hooks.dsh._http import Router
 from dsh_hooks.dsh._peer import Handler, Peer
 
 Params = Mapping[str, Any]
@@ -60,6 +61,7 @@ class Adapter:
 
     def _hello(self, params: Params) -> None:
         self.host = self._make_host(self.harness, params["config"])
+        self._router = Router(self.host)
         for name in signals.__all__:
             self.host.signal(getattr(signals, name)).connect(self._forward)
         self._handlers |= {
@@ -72,6 +74,7 @@ class Adapter:
             "classify": self._classify,
             "finished": self._finished,
             "requestError": self._request_error,
+            "http": self._http,
             "settle": lambda params: self.host.settle(params["sessionId"]),
         }
         if self._start_plugins:
@@ -89,7 +92,15 @@ class Adapter:
             self.peer.notify("pong")
             return
         self._announced = chain
-        self.peer.notify("wanted", {"hooks": [hook for hook in chain.links if chain.links[hook]]})
+        hooks = [hook for hook in chain.links if chain.links[hook]]
+        self.peer.notify("wanted", {"hooks": hooks, "http": self._router.collect()})
+
+    async def _http(self, params: Params) -> object:
+        # An editor may have disabled a plugin just before, and the request itself may do so.
+        self._ping(None)
+        reply = await self._router.serve(params)
+        self._ping(None)
+        return {"status": reply.status, "body": reply.body}
 
     def _event(self, params: Params) -> None:
         session = structure(params["session"], Session)

@@ -4,7 +4,9 @@ import { announceProgress } from './follow.js'
 import { historyCommands } from './history.js'
 import { Link } from './link.js'
 import { forwardFailures } from './recovery.js'
+import { repairWebProfile } from './repair.js'
 import { forwardRequests } from './requests.js'
+import { forwardRoutes } from './routes.js'
 import { sessionCommands } from './sessions.js'
 import { forwardTransforms } from './transforms.js'
 
@@ -54,7 +56,7 @@ class Bridge {
   }
 }
 
-export function apply(ctx, config) {
+export async function apply(ctx, config) {
   const { python = 'python3', hangTimeoutMs = 15_000, ...settings } = config ?? {}
   // Set by `dsh-hooks run` and the test kit. Removed, so that a dsh that a tool starts is not affected.
   const launch = JSON.parse(process.env.DSH_HOOKS_LAUNCH ?? '{}')
@@ -73,9 +75,11 @@ export function apply(ctx, config) {
   forwardTransforms(bridge)
   forwardRequests(bridge)
   forwardEvents(bridge)
+  forwardRoutes(bridge)
   if (launch.announce) announceProgress(bridge)
   ctx.effect(() => {
     bridge.link.start()
     return () => bridge.link.close()
   })
+  await repairWebProfile(ctx)
 }
