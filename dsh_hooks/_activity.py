@@ -29,7 +29,7 @@ class Activity:
         self.waits: dict[str, Waiting] = {}
         self._clock = clock
         self._emit = emit
-        self._pauses: dict[_Pause, None] = {}
+        self._pauses: set[_Pause] = set()
         self._backoffs: dict[str, _Pause] = {}
         self._work: dict[str, set[asyncio.Task[Any]]] = {}
 
@@ -71,7 +71,7 @@ class Activity:
     async def _pause(
         self, pause: _Pause, waiting: Waiting, wait: Callable[[], Awaitable[object]]
     ) -> bool:
-        self._pauses[pause] = None
+        self._pauses.add(pause)
         try:
             async with asyncio.timeout(None) as pause.scope:
                 self._emit(waiting)
@@ -80,7 +80,7 @@ class Activity:
             if not pause.ended:
                 raise
         finally:
-            del self._pauses[pause]
+            self._pauses.remove(pause)
             self._emit(Resumed(waiting.session_id))
         return not pause.ended
 
@@ -93,6 +93,11 @@ class Activity:
             if pause.by == plugin and pause.scope is not None and not pause.ended:
                 pause.ended = True
                 pause.scope.reschedule(0)
+
+    async def drain(self) -> None:
+        """Return once the waits that were ended have unwound."""
+        while any(pause.ended for pause in self._pauses):
+            await asyncio.sleep(0)
 
     def track(self, session_id: str, task: asyncio.Task[Any]) -> None:
         def forget(_: object) -> None:

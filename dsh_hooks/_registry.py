@@ -97,6 +97,7 @@ class Registry:
         for name in list(self.active):
             self._stop(name)
         self._started = False
+        await self._host.activity.drain()
         await asyncio.gather(*self._closing, return_exceptions=True)
 
     def _known(self, names: tuple[str, ...], key: str) -> list[str]:

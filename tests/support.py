@@ -8,7 +8,7 @@ from pathlib import Path
 
 from attrs import define
 
-from dsh_hooks.testing import Provider
+from dsh_hooks.testing import Provider, SizeLimit
 
 COMMAND = [sys.executable, "-m", "dsh_hooks.cli"]
 ALL = ("coordinator", "migrate-on-429", "reconnect")
@@ -65,3 +65,17 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
     return result
+
+
+def steps(name, count):
+    """The files of a `file_task`, each once and in order."""
+    return [f"{name}-{step}.txt" for step in range(1, count + 1)]
+
+
+def limit_above_first_request(provider, room, **options):
+    """Allow `room` tokens more than dsh's own prompt, whose size differs between systems."""
+
+    def set_limit(first):
+        provider.limit, provider.rule = SizeLimit(first.tokens + room, **options), None
+
+    provider.rule = set_limit

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from dsh_hooks.testing._rig import Rig
 
 _BOTH = ("memory", "dsh")
+pytest.register_assert_rewrite("dsh_hooks.testing.contract")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

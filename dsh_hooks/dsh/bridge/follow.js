@@ -10,6 +10,7 @@ const announce = (name, params) =>
 export function announceProgress(bridge) {
   const { ctx, link } = bridge
   announce('attached', {})
+  link.on('handedOver', (ends) => announce('settled', ends))
   link.on('signal', (signal) => announce('signal', signal))
 
   /** A host that died in a migration finishes it when it is back, so it is given a moment. */

@@ -126,6 +126,7 @@ export function sessionCommands(bridge) {
       for (const queued of nextTurn) if (!drop.includes(queued.id)) successor.followup(queued)
       old.inbox.clear()
       bridge.stateOf(old).successorId = successorId
+      link.emit('handedOver', { sessionId, successorId })
       const title = latest(old.session.snapshotEvents(), 'session/title')?.title
       try {
         if (title) ctx.get('sessionTitle')?.rename(successor.session, numbered(title))
