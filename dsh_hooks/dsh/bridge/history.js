@@ -84,7 +84,7 @@ export function historyCommands(bridge) {
     const live = ctx.sessions.get(sessionId)
     if (live) return { session: live.header, events: live.snapshotEvents(), inheritedEventCount: live.inheritedEventCount }
     try {
-      return await ctx.get('sessionQuery').readSession(sessionId)
+      return await (await bridge.service('sessionQuery')).readSession(sessionId)
     } catch (error) {
       throw ctx.get('sessionQuery') && !/NOT_FOUND/.test(error.code) ? error : bridge.unknown(sessionId)
     }

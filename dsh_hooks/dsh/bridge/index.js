@@ -51,6 +51,12 @@ class Bridge {
     return children.flatMap((child) => [...(child.status === 'running' ? [child] : []), ...this.workingSubagents(child.id)])
   }
 
+  /** An optional service. The host can be up and asking while dsh is still loading it. */
+  async service(name) {
+    if (this.ctx.get(name) === undefined) await this.ctx.get('loader')?.await()
+    return this.ctx.get(name)
+  }
+
   unknown(sessionId) {
     return Object.assign(new Error(`there is no session ${sessionId}`), { code: 'UNKNOWN_SESSION' })
   }

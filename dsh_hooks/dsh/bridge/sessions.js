@@ -169,11 +169,11 @@ export function sessionCommands(bridge) {
     },
 
     async reconcileWorkspaces() {
-      const registry = ctx.get('workspaceRegistry')
+      const registry = await bridge.service('workspaceRegistry')
       if (registry === undefined) return 0
       const listed = new Set(registry.list().flatMap((workspace) => workspace.sessionIds))
       let added = 0
-      for (const { header } of await ctx.get('sessionQuery').listSessions()) {
+      for (const { header } of await (await bridge.service('sessionQuery')).listSessions()) {
         if (header.origin === 'subagent' || !header.cwd || listed.has(header.id)) continue
         const workspace = await registry.resolveByPath(header.cwd).catch(() => undefined)
         await workspace?.attachSession(header.id).then(() => added++, () => {})
