@@ -21,10 +21,15 @@ ROW = "the dsh-hooks row of dsh's patch file"
 log = logging.getLogger("dsh_hooks")
 
 
+def _contradicts(seen: dict[str, Any], key: str, value: object) -> bool:
+    first = seen.setdefault(key, value)
+    return first is not value and first != value  # NaN differs from itself.
+
+
 def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     seen: dict[str, Any] = {}
     for key, value in pairs:
-        if seen.setdefault(key, value) != value:
+        if _contradicts(seen, key, value):
             raise ValueError(f"the key {key} has two different values")
     return seen
 
@@ -94,7 +99,7 @@ class Section:
             field = self.fields.get(fold(str(key)))
             if field is None:
                 continue
-            if seen.setdefault(field.name, given) != given:
+            if _contradicts(seen, field.name, given):
                 self.problems.append(f"{place}: {field.key} is given twice; using the first")
                 continue
             try:
