@@ -7,7 +7,7 @@ from zlib import crc32
 
 from attrs import Factory, define
 
-from dsh_hooks import Entry, Harness
+from dsh_hooks import Entry, Harness, redact
 
 HANDOFF_ID_PREFIX = "dsh-hooks-handoff-"
 KEPT_OUTPUTS = 6
@@ -47,11 +47,16 @@ def clip(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length // 2]} […] {text[-length // 2 :]}"
 
 
+def verbatim(words: str) -> str:
+    """The user's words. Only keys that are known for sure are masked: a guess could alter them."""
+    return redact(words, guess=False)
+
+
 def _describe(call: Entry, result: Entry | None) -> str:
     shown = (f"{key}={text}" for key, text in call.arguments.items() if key not in _BULKY_ARGUMENTS)
-    line = f"{call.text}({clip(', '.join(shown), 300)})"
+    line = f"{call.text}({clip(redact(', '.join(shown)), 300)})"
     if result is not None:
-        line += f" {'failed' if result.failed else 'done'}: {result.text[:160]}"
+        line += f" {'failed' if result.failed else 'done'}: {redact(result.text)[:160]}"
     return " ".join(line.split())
 
 
@@ -133,14 +138,14 @@ class _Reader:
         calls = [*earlier.calls, *(_describe(*pair) for pair in self._done)]
         unfinished = [_describe(call, None) for call in self._open.values()]
         return Digest(
-            words=[*self._task, *self._words],
-            files=list(self._files),
-            outputs=[clip(text, 4000) for text in _last(self._outputs, KEPT_OUTPUTS)],
+            words=[verbatim(text) for text in (*self._task, *self._words)],
+            files=redact("\0".join(self._files)).split("\0") if self._files else [],
+            outputs=[clip(redact(text), 4000) for text in _last(self._outputs, KEPT_OUTPUTS)],
             calls=_last(calls, KEPT_CALLS),
             unfinished_calls=_last([*earlier.unfinished_calls, *unfinished], KEPT_CALLS),
-            reports=[clip(text, 8000) for text in _last(self._reports, KEPT_REPORTS)],
-            todos=self._todos,
-            summary=self._summary,
+            reports=[clip(redact(text), 8000) for text in _last(self._reports, KEPT_REPORTS)],
+            todos=redact(self._todos),
+            summary=redact(self._summary),
             generation=self._generation,
             fingerprints=list(self._seen)[-KEPT_FINGERPRINTS:],
             barren=self._barren,

@@ -89,12 +89,11 @@ class Handoff:
 
     def _start_of_task(self, room: int) -> str:
         start = self.digest.words[0].encode(errors="replace")[: room // 3].decode(errors="ignore")
-        return f"Its beginning only:\n{_fenced(redact(start, guess=False))}"
+        return f"Its beginning only:\n{_fenced(start)}"
 
     def _words(self) -> dict[str, list[str]]:
-        # Only keys that are known for sure are masked here: a guess could alter the user's words.
         def quoted(texts: Sequence[str]) -> list[str]:
-            return [_fenced(redact(text, guess=False)) for text in texts]
+            return [_fenced(text) for text in texts]
 
         words = self.digest.words
         later = [text for text in words[1:] if text not in self.queued]
@@ -106,11 +105,11 @@ class Handoff:
 
     def _details(self, length: int | None) -> dict[str, list[str]]:
         def quoted(*texts: str, share: int = 1) -> list[str]:
-            safe = [redact(text) for text in texts if text.strip()]
-            return [_fenced(clip(text, length * share) if length else text) for text in safe]
+            given = [text for text in texts if text.strip()]
+            return [_fenced(clip(text, length * share) if length else text) for text in given]
 
         def listed(texts: Sequence[str]) -> list[str]:
-            return [_bullet(line) for line in redact("\0".join(texts)).split("\0") if line]
+            return [_bullet(text) for text in texts]
 
         digest = self.digest
         return {

@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 
 from dsh_hooks import Context, HarnessError, Message, SessionState, UnknownSession, redact
 from dsh_hooks.signals import Migrated
-from dsh_migrate_on_429._digest import Digest, read_digest
+from dsh_migrate_on_429._digest import Digest, read_digest, verbatim
 from dsh_migrate_on_429._handoff import Budget, Handoff
 from dsh_migrate_on_429._records import Record, Records, record_id
 from dsh_migrate_on_429._settings import MigrateSettings
@@ -53,7 +53,7 @@ class Migrator:
 
     async def preview(self, session_id: str, budget: Budget) -> str:
         state = await self._harness.inspect(session_id)
-        queued = [message.text for message in _foldable(state)]
+        queued = [verbatim(message.text) for message in _foldable(state)]
         handoff = Handoff(await self.digest(session_id), state, "a preview", queued)
         return handoff.message(budget, str(self._records.folder / "(not written).md"))[0]
 
@@ -104,7 +104,7 @@ class Migrator:
             await self._suspend(old)
             state = await self._harness.inspect(old)
             folded = _foldable(state)
-            queued = [message.text for message in folded]
+            queued = [verbatim(message.text) for message in folded]
             digest = plan.digest or await self.digest(old)
             record, message = await self._write(
                 record, Handoff(digest, state, plan.reason, queued), plan
@@ -173,7 +173,7 @@ class Migrator:
         except (HarnessError, TimeoutError) as error:
             self._context.log.info("the handoff goes without the model's summary: %r", error)
             return ""
-        return summary.strip()
+        return redact(summary.strip())
 
     async def _commit(self, record: Record) -> None:
         self._watches[record.session_id].successor = record.successor_id

@@ -10,7 +10,7 @@ from uuid import NAMESPACE_URL, UUID, uuid5
 
 from attrs import Factory, frozen
 
-from dsh_hooks import converter, redact, write_private
+from dsh_hooks import converter, write_private
 from dsh_migrate_on_429._digest import HANDOFF_ID_PREFIX, Digest
 from dsh_migrate_on_429._handoff import Budget
 
@@ -70,8 +70,7 @@ class Records:
 
     def begin(self, record: Record) -> None:
         text = json.dumps(converter.unstructure(record), ensure_ascii=False)
-        content = redact(text, guess=False).encode(errors="backslashreplace")
-        write_private(self._pending / f"{record.id}.json", content)
+        write_private(self._pending / f"{record.id}.json", text.encode(errors="backslashreplace"))
 
     def commit(self, record: Record) -> None:
         (self._pending / f"{record.id}.json").replace(self._done / f"{record.id}.json")

@@ -1,0 +1,305 @@
+import asyncio
+import itertools
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from attrs import evolve
+
+from dsh_hooks import HarnessError, LocalSession, Prompt, Session, SessionEvent, converter
+from dsh_hooks.signals import GaveUp
+from dsh_hooks.testing import Answer, SizeLimit, Status, ToolCall, file_task, file_writer
+from dsh_hooks.testing._rig import DEFAULT_CONFIG, MemoryRig
+from dsh_migrate_on_429._records import Records
+from support import limit_above_first_request, steps
+
+TASK = file_task("a", 6, 1000)
+
+
+def restarted(rig):
+    """The same sessions and files under a new host."""
+    fresh = MemoryRig(rig.home).start("migrate-on-429", "reconnect")
+    fresh.harness.sessions = rig.harness.sessions
+    fresh.harness._clipped_bytes = rig.harness._clipped_bytes
+    return fresh
+
+
+def with_subagent(rig, parent, work):
+    child = LocalSession(
+        Session("child", True, True), DEFAULT_CONFIG, parent=rig.harness.get(parent)
+    )
+
+    async def begin():
+        rig.harness.open(child).driver = asyncio.create_task(work())
+
+    rig.wait(begin())
+    return child
+
+
+def test_m6_the_steps_run_in_order_and_the_file_precedes_the_successor(rig, start, mocker):
+    start().provider.limit = SizeLimit(9000)
+    order = []
+
+    def watch(name):
+        original = getattr(rig.harness, name)
+
+        async def watched(session_id, *arguments):
+            files = len(list(rig.home.glob("migrations/*.md")))
+            order.append((name, files, rig.harness.get(session_id).running))
+            await original(session_id, *arguments)
+
+        mocker.patch.object(rig.harness, name, watched)
+
+    for name in ("suspend", "create_successor", "hand_over", "note"):
+        watch(name)
+    old = rig.send(TASK)
+    new = rig.finish(old).session_id
+    assert order == [
+        ("suspend", 0, True),
+        ("create_successor", 1, False),
+        ("hand_over", 1, False),
+        ("note", 1, False),
+    ]
+    assert new in rig.harness.get(old).notes[0]
+    assert rig.history(new)[0].text.startswith("# Handoff 1")
+
+
+def test_m6_a_session_with_a_successor_stays_disarmed_after_a_restart(rig, start):
+    start().provider.limit = SizeLimit(9000)
+    old = rig.send(TASK)
+    new = rig.finish(old).session_id
+    fresh = restarted(rig)
+    fresh.provider.limit = SizeLimit(9000)
+    fresh.send("Are you there?", old)
+    fresh.advance(3600)
+    assert len(fresh.provider.calls) == 1
+    assert new in fresh.signals(GaveUp)[0].reason
+    assert len(fresh.harness.sessions) == 2
+    fresh.close()
+
+
+def test_m7_the_old_session_sends_nothing_while_its_successor_works(rig, start, migrations):
+    start().provider.limit = SizeLimit(9000)
+    rig.provider.latency = lambda call: 10
+    old = rig.send(TASK)
+    rig.until(migrations)
+    rig.provider.limit = SizeLimit(99_000)
+    rig.send("One more thing.", old)
+    rig.advance(300)
+    senders = [call.session_id for call in rig.provider.calls]
+    assert [sender for sender, _ in itertools.groupby(senders)] == [
+        old,
+        migrations()[0].successor_id,
+        old,
+    ]
+
+
+def test_m7_m10_a_sub_agent_that_will_not_stop_fails_the_migration(rig, start, migrations):
+    async def stubborn():
+        for _ in range(100):
+            try:
+                await rig.clock.sleep(1)
+            except asyncio.CancelledError:
+                continue
+
+    start(handoffMode="new-session").provider.limit = SizeLimit(9000)
+    rig.provider.latency = lambda call: 1
+    old = rig.send(TASK)
+    with_subagent(rig, old, stubborn)
+    assert not rig.finish(old).finished
+    assert set(rig.harness.sessions) == {old, "child"}
+    assert "still working after 30 s" in rig.signals(GaveUp)[0].reason
+
+
+def test_m9_a_parent_whose_sub_agents_are_working_is_handed_off_in_place(rig, start):
+    start().provider.limit = SizeLimit(9000)
+    rig.provider.latency = lambda call: 1
+    old = rig.send(TASK)
+    child = with_subagent(rig, old, lambda: rig.clock.sleep(100))
+    assert rig.finish(old).session_id == old
+    assert not child.driver.cancelled()
+
+
+@pytest.mark.harness("dsh")
+def test_m8_the_successor_keeps_directory_model_and_read_only_permissions(rig, start):
+    def model(call):
+        if len(rig.provider.calls) == 1:
+            return Answer("", (ToolCall("bash", {"command": "true", "description": "x" * 40_000}),))
+        return Answer("Refused.") if "a-1.txt" in call.conversation else file_writer(call)
+
+    # Only the first session is read-only; the default stays wider.
+    narrow = rig.home / "narrow.mjs"
+    narrow.write_text(
+        "export const inject = ['permissionPresets']\n"
+        "export function apply(ctx) { ctx.on('agent/created', ({ agent }) => {\n"
+        "  if (agent.id === 'session-1') ctx.permissionPresets.set(agent.session, 'read-only') }) }"
+    )
+    rig.patch.append({"insert": [{"id": "narrow", "name": str(narrow)}]})
+    start().provider.model = model
+    limit_above_first_request(rig.provider, 4000)
+    old = rig.send(file_task("a", 1))
+    new = rig.finish(old).session_id
+    before, after = (rig.wait(rig.harness.inspect(each)) for each in (old, new))
+    assert new != old
+    assert (after.permissions, after.cwd, after.config) == (
+        "read-only",
+        str(rig.cwd.resolve()),
+        before.config,
+    )
+    assert rig.provider.written == ["a-1.txt"]
+    assert not (rig.cwd / "a-1.txt").exists()
+
+
+def test_m8_the_model_is_pinned_until_the_user_picks_another(rig, start):
+    start().provider.limit = SizeLimit(9000)
+    new = rig.harness.get(rig.run(TASK).session_id).session
+    other = evolve(DEFAULT_CONFIG, model="other", reasoning_effort="low")
+    assert rig.host.agent_request(new, other) == DEFAULT_CONFIG
+    assert rig.host.system_prompt_assemble(new, Prompt()).variables["model"] == DEFAULT_CONFIG.model
+    rig.host.session_event(new, SessionEvent("model-picked"))
+    assert rig.host.agent_request(new, other) == other
+
+
+@pytest.mark.parametrize(
+    ("awaited", "mode", "in_place"),
+    [
+        (True, "auto", True),
+        (False, "auto", False),
+        (False, "in-place", True),
+        (True, "new-session", False),
+    ],
+)
+def test_m9_an_awaited_session_is_handed_off_in_place_unless_a_setting_forces(
+    rig, start, migrations, awaited, mode, in_place
+):
+    start(awaited=awaited, handoffMode=mode).provider.limit = SizeLimit(9000)
+    first = rig.send(file_task("a", 12, 1000))
+    result = rig.finish(first)
+    assert (result.finished, result.session_id == first) == (True, in_place)
+    assert len(migrations()) > 1
+    assert rig.provider.written == steps("a", 12)
+
+
+@pytest.mark.harness("dsh")
+def test_m9_a_parent_gets_three_answers_from_sub_agents_that_all_outgrow_the_limit(
+    rig, start, migrations
+):
+    def model(call):
+        if call.session_id != "session-1":
+            return file_writer(call)
+        if len(rig.provider.calls) > 1:
+            return Answer(
+                " ".join(sorted(set(re.findall(r"Finished \w+\.", call.conversation))))
+                or "Waiting."
+            )
+        jobs = [{"description": name, "prompt": file_task(name, 6, 1500)} for name in "xyz"]
+        return Answer("", tuple(ToolCall("subagent", job) for job in jobs))
+
+    start("coordinator", "reconnect").provider.model = model
+    limit_above_first_request(rig.provider, 5500)
+    result = rig.run("Delegate.")
+    assert result.text == "Finished x. Finished y. Finished z."
+    assert sorted(rig.provider.written) == steps("x", 6) + steps("y", 6) + steps("z", 6)
+    assert (
+        len({each.session_id for each in migrations() if each.session_id == each.successor_id}) == 3
+    )
+
+
+def test_m10_a_failed_migration_keeps_the_queue_frees_the_mutex_and_waits_for_the_user(
+    rig, start, migrations, mocker
+):
+    start("coordinator", "reconnect").provider.limit = SizeLimit(9000)
+    rig.provider.latency = lambda call: 1
+    broken = mocker.patch.object(
+        rig.harness, "create_successor", side_effect=HarnessError("no room")
+    )
+    old = rig.send(TASK)
+    rig.send("Then say hello.", old)
+    rig.advance(3600)
+    assert [each.reason for each in rig.signals(GaveUp)] == [mocker.ANY]
+    assert "no room" in rig.signals(GaveUp)[0].reason
+    assert [each.text for each in rig.wait(rig.harness.inspect(old)).queued] == ["Then say hello."]
+    assert (broken.call_count, list(rig.home.rglob("migrations/**/*.json"))) == (1, [])
+    mocker.stop(broken)
+    assert rig.run(file_task("b", 6, 1000)).finished
+    assert rig.finish(rig.send("Try again.", old)).finished
+    assert "Then say hello." in rig.history(migrations()[-1].successor_id)[0].text
+
+
+@pytest.mark.harness
+def test_a_message_queued_just_before_or_during_the_migration_reaches_the_successor(rig, start):
+    start("reconnect", llmSummary=True).provider.latency = lambda call: 0 if call.working else 15
+    rig.provider.script(
+        None,
+        None,
+        Status(429, "slow", {"retry-after": "10"}),
+        Status(429, "Limit 9000, Requested 9900"),
+    )
+    old = rig.send(file_task("a", 3))
+    rig.until(lambda: len(rig.provider.calls) == 3)
+    rig.send("Queued before.", old)
+    rig.until(lambda: not rig.provider.calls[-1].working)
+    rig.send("Queued during.", old)
+    new = rig.finish(old).session_id
+    assert new != old
+    seen = rig.provider.calls[-1].conversation
+    assert (seen.count("Queued before."), seen.count("Queued during.")) == (1, 1)
+    assert rig.wait(rig.harness.inspect(old)).queued == ()
+
+
+@pytest.mark.parametrize("writes_that_succeed", [0, 1, 2])
+def test_a_full_disk_at_any_write_loses_nothing(rig, start, mocker, writes_that_succeed):
+    full = OSError(28, "No space left on device")
+    mocker.patch("os.fsync", side_effect=[None] * writes_that_succeed + [full] * 99)
+    start().provider.limit = SizeLimit(9000)
+    assert rig.run(TASK).finished
+    assert rig.provider.written == steps("a", 6)
+    assert not list(rig.home.rglob("*.tmp"))
+
+
+def test_words_that_fit_in_neither_message_nor_file_stop_the_handoff(rig, start, migrations):
+    (rig.home / "migrations").write_text("not a folder")
+    start(handoffBudgetBytes=3000).provider.limit = SizeLimit(9000)
+    assert not rig.run(TASK + " Mind this." * 500).finished
+    assert not migrations()
+    assert ["cannot be written" in each.reason for each in rig.signals(GaveUp)] == [True]
+
+
+def test_m16_the_file_is_named_for_the_session_and_private(rig, start, migrations):
+    start().provider.limit = SizeLimit(9000)
+    old = rig.send(TASK)
+    rig.finish(old)
+    file = Path(migrations()[0].file)
+    assert file.parent == rig.home / "migrations"
+    assert re.fullmatch(rf"{old}-2027-01-15T[\d-]+Z\.md", file.name)
+    assert TASK in file.read_text("utf-8")
+    assert os.name == "nt" or {
+        each.stat().st_mode & 0o077 for each in file.parent.rglob("*.*")
+    } == {0}
+
+
+def test_m16_a_sessions_id_cannot_steer_the_file(rig, start, migrations):
+    start().provider.limit = SizeLimit(9000)
+    rig.harness.open(LocalSession(Session("../../up"), DEFAULT_CONFIG))
+    rig.finish(rig.send(TASK, "../../up"))
+    assert Path(migrations()[0].file).resolve().parent == (rig.home / "migrations").resolve()
+
+
+def test_m17_workspaces_are_reconciled_once_after_the_delay(rig, start, mocker):
+    reconcile = mocker.patch("dsh_hooks.LocalHarness.reconcile_workspaces", return_value=0)
+    start(reconcileDelayMs=5000).advance(4.9)
+    assert reconcile.call_count == 0
+    rig.advance(3600)
+    assert reconcile.call_count == 1
+
+
+def test_a_record_of_format_1_opens_whole(rig):
+    """The file is as release 0.1.0 wrote it."""
+    stored = Path(__file__).with_name("record-v1.json")
+    record = json.loads(stored.read_bytes())
+    (rig.home / "migrations/records").mkdir(parents=True)
+    shutil.copy(stored, rig.home / f"migrations/records/{record['id']}.json")
+    assert converter.unstructure(Records(rig.home).done(record["sessionId"])) == record
