@@ -122,8 +122,18 @@ class Harness(Protocol):
     async def note(self, session_id: str, text: str) -> None:
         """Show the user a line in the session. The model does not see it."""
 
-    async def complete(self, session_id: str, prompt: str, max_tokens: int, purpose: str) -> str:
-        """Ask the session's model once, with no history or tools. Raises `RequestFailed`."""
+    async def complete(
+        self,
+        session_id: str,
+        prompt: str,
+        max_tokens: int,
+        purpose: str,
+        config: RequestConfig | None = None,
+    ) -> str:
+        """Ask a model once, with no history or tools. Raises `RequestFailed`.
+
+        It is the model that `config` names, or else the one that the session last called.
+        """
 
     async def reconcile_workspaces(self) -> int:
         """List each top-level session in its directory's workspace, and count those added."""

@@ -49,6 +49,7 @@ class LocalSession:
     notes: list[str] = field(factory=list)
     turn: int = 0
     last_end: TurnEnd | None = None
+    last_config: RequestConfig | None = None
     successor: "LocalSession | None" = None
     driver: asyncio.Task[None] | None = None
     suspended: bool = False
@@ -82,7 +83,14 @@ class LocalHarness(ABC):
         """Answer the last entry, and add what happens to `entries`. Raises `RequestFailed`."""
 
     @abstractmethod
-    async def complete(self, session_id: str, prompt: str, max_tokens: int, purpose: str) -> str:
+    async def complete(
+        self,
+        session_id: str,
+        prompt: str,
+        max_tokens: int,
+        purpose: str,
+        config: RequestConfig | None = None,
+    ) -> str:
         """See `Harness.complete`."""
 
     def open(self, local: LocalSession) -> LocalSession:
@@ -110,6 +118,25 @@ class LocalHarness(ABC):
             local.turn,
             max_tokens=config.max_tokens,
         )
+
+    def step_config(self, local: LocalSession) -> RequestConfig:
+        """The model and options of a step's next attempt, as the plugins leave them."""
+        local.last_config = self.host.agent_request(local.session, local.config)
+        return local.last_config
+
+    def lone_request(
+        self,
+        session_id: str,
+        prompt: str,
+        max_tokens: int,
+        purpose: str,
+        config: RequestConfig | None,
+    ) -> Request:
+        """The request for a call of `complete`."""
+        local = self.get(session_id)
+        request = self.new_request(local, config or local.last_config or local.config)
+        tokens = len(prompt.encode(errors="replace")) // 4 + 1
+        return evolve(request, tokens=tokens, max_tokens=max_tokens, purpose=purpose)
 
     async def attempt(
         self, request: Request, send: Callable[[], Awaitable[tuple[T, Outcome]]]

@@ -20,9 +20,7 @@ class NoAgents(LocalHarness):
     async def run_turn(self, local: LocalSession) -> NoReturn:
         raise HarnessError("no model is available here")
 
-    async def complete(
-        self, session_id: str, prompt: str, max_tokens: int, purpose: str
-    ) -> NoReturn:
+    async def complete(self, *_: object, **__: object) -> NoReturn:
         raise HarnessError("no model is available here")
 
 

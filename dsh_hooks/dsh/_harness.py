@@ -15,7 +15,7 @@ from dsh_hooks._harness import (
     UnknownSession,
 )
 from dsh_hooks._text import redact
-from dsh_hooks._values import Failure, Request
+from dsh_hooks._values import Failure, Request, RequestConfig
 from dsh_hooks._wire import camel_case, converter
 from dsh_hooks.dsh._peer import Peer, PeerError
 
@@ -79,9 +79,21 @@ class DshHarness:
     async def note(self, session_id: str, text: str) -> None:
         await self.command("note", session_id=session_id, text=redact(text))
 
-    async def complete(self, session_id: str, prompt: str, max_tokens: int, purpose: str) -> str:
+    async def complete(
+        self,
+        session_id: str,
+        prompt: str,
+        max_tokens: int,
+        purpose: str,
+        config: RequestConfig | None = None,
+    ) -> str:
         answer = await self.command(
-            "complete", session_id=session_id, prompt=prompt, max_tokens=max_tokens, purpose=purpose
+            "complete",
+            session_id=session_id,
+            prompt=prompt,
+            max_tokens=max_tokens,
+            purpose=purpose,
+            config=config,
         )
         if answer["failure"]:
             raise RequestFailed(converter.structure(answer["failure"], Failure))

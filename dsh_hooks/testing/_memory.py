@@ -65,7 +65,7 @@ class MemoryHarness(LocalHarness):
         prompt = self.host.system_prompt_assemble(local.session, prompt)
         system = "\n\n".join(section.text for section in prompt.sections)
         while True:
-            config = self.host.agent_request(local.session, local.config)
+            config = self.step_config(local)
             visible = local.entries[local.visible_from :]
             text = "\n".join(" ".join([each.text, *each.arguments.values()]) for each in visible)
             clipped = sum(self._clipped_bytes[each.id] for each in visible if each.kind == "call")
@@ -82,11 +82,15 @@ class MemoryHarness(LocalHarness):
                 if not await self.host.agent_request_error(request, error.failure, self.policy):
                     raise
 
-    async def complete(self, session_id: str, prompt: str, max_tokens: int, purpose: str) -> str:
-        local = self.get(session_id)
-        config = RequestConfig(local.config.provider, local.config.model, max_tokens=max_tokens)
-        tokens = len(prompt.encode(errors="replace")) // 4 + 1
-        request = evolve(self.new_request(local, config), tokens=tokens, purpose=purpose)
+    async def complete(
+        self,
+        session_id: str,
+        prompt: str,
+        max_tokens: int,
+        purpose: str,
+        config: RequestConfig | None = None,
+    ) -> str:
+        request = self.lone_request(session_id, prompt, max_tokens, purpose, config)
         return (await self._ask(request, prompt, "")).text
 
     async def _ask(self, request: Request, conversation: str, system: str) -> Answer:

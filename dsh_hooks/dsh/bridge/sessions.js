@@ -152,9 +152,9 @@ export function sessionCommands(bridge) {
       session?.append('command/done', { commandId, kind: 'success', text })
     },
 
-    async complete({ sessionId, prompt, maxTokens, purpose }, signal) {
+    async complete({ sessionId, prompt, maxTokens, purpose, config }, signal) {
       const agent = await agentOf(sessionId)
-      const { provider, model } = agent.session.requestHeader()?.config ?? agent.options
+      const { provider, model } = config ?? agent.session.requestHeader()?.config ?? agent.options
       // No sessionId: with one, dsh attaches the session's log to the request.
       const options = { provider, model, maxTokens, signal, messages: [userMessage({ id: randomUUID(), text: prompt })] }
       const call = { agent, purpose }
