@@ -35,10 +35,10 @@ class DshRig(Rig):
         """dsh's own log of every session, as `{sessionId, event}`."""
         self._settled: dict[str, str | None] = {}
 
-    async def _open(
+    async def open(
         self, make_host: Callable[[Harness], Host], policy: RetryPolicy, awaited: bool
     ) -> None:
-        url = self._resources.enter_context(ProviderServer(self.provider)).url
+        url = self.resources.enter_context(ProviderServer(self.provider)).url
         self.cwd.mkdir(exist_ok=True)
         starting = launch_embedded(
             make_host,
@@ -56,7 +56,7 @@ class DshRig(Rig):
             },
             on_stderr=lambda line: print(line, file=sys.stderr),
         )
-        self.dsh, adapter = await self._resources.enter_async_context(starting)
+        self.dsh, adapter = await self.resources.enter_async_context(starting)
         self.host, self.harness = adapter.host, adapter.harness
 
     def _status(self, params: Mapping[str, Any]) -> None:
@@ -66,10 +66,10 @@ class DshRig(Rig):
     def _on_settled(self, params: Mapping[str, Any]) -> None:
         self._settled[params["sessionId"]] = params["successorId"]
 
-    async def _open_session(self, session_id: str) -> None:
+    async def open_session(self, session_id: str) -> None:
         await self.dsh.peer.call("session/working-directory/get", {"sessionId": session_id})
 
-    async def _follow(self, session_id: str) -> str:
+    async def follow(self, session_id: str) -> str:
         while True:
             # A round trip, so that all that dsh has announced so far has been read.
             await self.dsh.peer.call("session/working-directory/get", {"sessionId": "rig"})

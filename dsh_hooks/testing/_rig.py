@@ -58,21 +58,22 @@ class Rig(ABC):
         """Every signal so far."""
         self.faults: list[BaseException] = []
         self._runner = asyncio.Runner(loop_factory=lambda: loop)
-        self._resources = AsyncExitStack()
+        self.resources = AsyncExitStack()
+        """What a subclass enters here is left when the test ends."""
         self._numbers = count(1)
 
     @abstractmethod
-    async def _open(
+    async def open(
         self, make_host: Callable[[Harness], Host], policy: RetryPolicy, awaited: bool
     ) -> None:
         """Set `harness` and `host`, and start them."""
 
     @abstractmethod
-    async def _open_session(self, session_id: str) -> None:
+    async def open_session(self, session_id: str) -> None:
         """Make a top-level session."""
 
     @abstractmethod
-    async def _follow(self, session_id: str) -> str:
+    async def follow(self, session_id: str) -> str:
         """Wait until a task is over, and give the id of its last session."""
 
     def start(
@@ -104,12 +105,12 @@ class Rig(ABC):
                 host.signal(getattr(signals, name)).connect(self.events.append, weak=False)
             return host
 
-        self.wait(self._open(make_host, policy, awaited))
+        self.wait(self.open(make_host, policy, awaited))
         return self
 
     def close(self) -> None:
         with self._runner:
-            self.wait(self._resources.aclose())
+            self.wait(self.resources.aclose())
 
     def wait(self, work: Awaitable[T]) -> T:
         """Await something, such as a call to `harness`. A plugin's error is raised here."""
@@ -141,13 +142,13 @@ class Rig(ABC):
         number = next(self._numbers)
         if session_id is None:
             session_id = f"session-{number}"
-            self.wait(self._open_session(session_id))
+            self.wait(self.open_session(session_id))
         self.wait(self.harness.send(session_id, Message(text, f"user-{number}")))
         return session_id
 
     def finish(self, session_id: str) -> Result:
         """Follow a task through retries, continues and migrations to its end."""
-        last = self.wait(self._follow(session_id))
+        last = self.wait(self.follow(session_id))
         end = self.wait(self.harness.inspect(last)).last_end
         answers = [entry.text for entry in self.history(last) if entry.kind == "assistant"]
         return Result(last, end or TurnEnd("aborted"), answers[-1] if answers else "")
@@ -181,18 +182,18 @@ class MemoryRig(Rig):
         clock = VirtualClock()
         super().__init__(home, clock, clock.loop)
 
-    async def _open(
+    async def open(
         self, make_host: Callable[[Harness], Host], policy: RetryPolicy, awaited: bool
     ) -> None:
         self._awaited = awaited
         self.harness = MemoryHarness(self.provider, policy)
         self.host = self.harness.host = make_host(self.harness)
-        await self._resources.enter_async_context(self.host)
+        await self.resources.enter_async_context(self.host)
 
-    async def _open_session(self, session_id: str) -> None:
+    async def open_session(self, session_id: str) -> None:
         self.harness.open(LocalSession(Session(session_id, self._awaited), DEFAULT_CONFIG))
 
-    async def _follow(self, session_id: str) -> str:
+    async def follow(self, session_id: str) -> str:
         return (await self.harness.follow(session_id)).session.id
 
 
