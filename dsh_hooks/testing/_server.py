@@ -11,7 +11,7 @@ from aiohttp import web
 from dsh_hooks.testing._faults import Cut, Empty, Garbled, Reset, Status
 from dsh_hooks.testing._model import Answer, Call
 from dsh_hooks.testing._provider import Provider
-from dsh_hooks.testing._streams import anthropic_events, openai_events, read_call
+from dsh_hooks.testing._streams import anthropic_events, openai_completion, openai_events, read_call
 
 KEEP_ALIVE_INTERVAL = 1
 MAX_REQUEST_BYTES = 256 * 1024 * 1024
@@ -51,7 +51,8 @@ class ProviderServer:
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
-        call = read_call(await request.json(), request.headers)
+        body = await request.json()
+        call = read_call(body, request.headers)
         key = request.headers.get("x-api-key") or request.headers.get("authorization", "")
         key = key.removeprefix("Bearer ")
         wrong_key = self.provider.key not in (None, key)
@@ -63,19 +64,23 @@ class ProviderServer:
                 if request.transport is not None:
                     request.transport.abort()
                 return web.Response()
-            events = anthropic_events if request.path == "/v1/messages" else openai_events
-            return await self._stream(request, call, headers, events)
+            if request.path == "/v1/messages":
+                return await self._answer(request, call, headers, anthropic_events)
+            events = openai_events if body.get("stream") else openai_completion
+            return await self._answer(request, call, headers, events)
 
-    async def _stream(
+    async def _answer(
         self, request: web.Request, call: Call, headers: Mapping[str, str], events: Events
     ) -> web.StreamResponse:
-        response = web.StreamResponse(headers={"content-type": "text/event-stream", **headers})
+        plain = events is openai_completion
+        kind = "application/json" if plain else "text/event-stream"
+        response = web.StreamResponse(headers={"content-type": kind, **headers})
         with suppress(ConnectionError):
             await response.prepare(request)
             clock = self.provider.clock
             ready_at = clock.now() + self.provider.duration(call)
             while (remaining := ready_at - clock.now()) > 0:
-                await response.write(b": keep-alive\n\n")
+                await response.write(b"\n" if plain else b": keep-alive\n\n")
                 await clock.sleep(min(remaining, KEEP_ALIVE_INTERVAL))
             if isinstance(call.fault, Cut | Garbled):
                 frames = list(events(call, Answer("This answer never")))[:-2]

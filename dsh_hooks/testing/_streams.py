@@ -1,4 +1,4 @@
-"""The two wire formats: reading a request, and writing an answer as server-sent events."""
+"""The two wire formats: reading a request, and writing an answer in frames."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -81,12 +81,38 @@ def openai_events(call: Call, answer: Answer) -> Iterator[str]:
     yield chunk({"role": "assistant", "content": ""})
     if answer.text:
         yield chunk({"content": answer.text})
-    for index, tool in enumerate(answer.tool_calls):
-        function = {"name": tool.name, "arguments": json.dumps(tool.arguments)}
-        use = {"index": index, "id": f"call_{uuid4().hex}", "type": "function"}
-        yield chunk({"tool_calls": [{**use, "function": function}]})
+    for index, use in enumerate(_openai_tool_calls(answer)):
+        yield chunk({"tool_calls": [{"index": index, **use}]})
+    yield chunk({}, _openai_finish(answer), usage=_openai_usage(call, answer))
+    yield "data: [DONE]\n\n"
+
+
+def openai_completion(call: Call, answer: Answer) -> Iterator[str]:
+    """The answer to a request that does not stream: one JSON object, a line at a time."""
+    message = {"role": "assistant", "content": answer.text}
+    uses = {"tool_calls": _openai_tool_calls(answer)} if answer.tool_calls else {}
+    choice = {"index": 0, "message": message | uses, "finish_reason": _openai_finish(answer)}
+    head = {"id": f"chat_{uuid4().hex}", "object": "chat.completion", "created": 1}
+    whole = {**head, "model": call.model, "choices": [choice], "usage": _openai_usage(call, answer)}
+    yield from json.dumps(whole, indent=1).splitlines(keepends=True)
+
+
+def _openai_tool_calls(answer: Answer) -> list[dict[str, object]]:
+    return [
+        {
+            "id": f"call_{uuid4().hex}",
+            "type": "function",
+            "function": {"name": tool.name, "arguments": json.dumps(tool.arguments)},
+        }
+        for tool in answer.tool_calls
+    ]
+
+
+def _openai_finish(answer: Answer) -> str:
+    return "tool_calls" if answer.tool_calls else "stop"
+
+
+def _openai_usage(call: Call, answer: Answer) -> dict[str, int]:
     output = _output_tokens(answer)
     usage = {"prompt_tokens": call.tokens, "completion_tokens": output}
-    finish = "tool_calls" if answer.tool_calls else "stop"
-    yield chunk({}, finish, usage={**usage, "total_tokens": call.tokens + output})
-    yield "data: [DONE]\n\n"
+    return {**usage, "total_tokens": call.tokens + output}
