@@ -1,5 +1,6 @@
 """Helpers for tests that run the `dsh-hooks` command or the real dsh as a user would."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -79,3 +80,27 @@ def limit_above_first_request(provider, room, **options):
         provider.limit, provider.rule = SizeLimit(first.tokens + room, **options), None
 
     provider.rule = set_limit
+
+
+def stored_sessions(home):
+    return sorted(path.name for path in home.glob("sessions/*/*") if path.is_dir())
+
+
+def sdk(machine, **options):
+    """dsh's own SDK, with no word of dsh-hooks."""
+    from deepseek_harness import DeepSeekHarness
+
+    place = {"dsh_home": str(machine.home), "cwd": str(machine.cwd), "env": machine.environment}
+    return DeepSeekHarness(request_timeout_seconds=60, **place, **options)
+
+
+def reopen_all(machine):
+    """Resume each stored session in a stock dsh, which refuses a log that we have spoiled."""
+    with sdk(machine) as dsh:
+        return [dsh.resume_session(name).id for name in stored_sessions(machine.home)]
+
+
+def senders(provider):
+    """The sessions that sent steps, once for each unbroken run of them."""
+    steps = (call.session_id for call in provider.calls if call.working)
+    return [session_id for session_id, _ in itertools.groupby(steps)]

@@ -64,7 +64,7 @@ async def launch_embedded(
     try:
         async with launch(patch=[{"insert": [ours]}, *patch], bridge=bridge, **options) as dsh:
             if not (await asyncio.wait([connected], timeout=CONNECT_TIMEOUT))[0]:
-                raise DshError(f"the bridge did not load in dsh: {' '.join(dsh.last_words)}")
+                raise DshError(f"the bridge did not load in dsh: {dsh.complaint}")
             yield dsh, connected.result()
     finally:
         server.close()

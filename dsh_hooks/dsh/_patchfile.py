@@ -147,7 +147,8 @@ class PatchFile:
                 start = self.text.rfind("\n", 0, self.text.rindex("-", 0, start)) + 1
                 end = self.text.find("\n", end - 1) + 1 or len(self.text)
             elif node is not parent.value[-1]:
-                end = parent.value[parent.value.index(node) + 1].start_mark.index
+                end = self.text.index(",", end) + 1
+                end += self.text.startswith(" ", end)
             elif len(parent.value) > 1:
                 start = _end(parent.value[-2])
             else:

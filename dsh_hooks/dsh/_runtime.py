@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from dsh_hooks._text import LOG_PREFIX
 from dsh_hooks.dsh._patchfile import BRIDGE, ROW_ID, PatchError, installed_row, row
 from dsh_hooks.dsh._peer import Handler, Peer, PeerError
 
@@ -89,13 +90,21 @@ class Dsh:
     def __init__(self, process: asyncio.subprocess.Process, peer: Peer) -> None:
         self.process = process
         self.peer = peer
-        self.last_words: deque[str] = deque(maxlen=8)
+        self.last_words: deque[str] = deque(maxlen=200)
+        self.on_stderr: Callable[[str], object] | None = None
+
+    @property
+    def complaint(self) -> str:
+        """Why dsh exited, without its stack trace."""
+        lines = [line for line in self.last_words if not line.startswith(("at ", LOG_PREFIX))]
+        errors = [line.partition("Error: ")[2] for line in lines if "Error: " in line]
+        return " ".join(errors[:1] or lines[-4:])
 
     async def prompt(self, session_id: str, text: str) -> None:
         blocks = [{"type": "text", "text": text}]
         await self.peer.call("session/prompt", {"sessionId": session_id, "contentBlocks": blocks})
 
-    async def pump(self, on_stderr: Callable[[str], object]) -> None:
+    async def pump(self) -> None:
         async def read_stdout(stream: asyncio.StreamReader) -> None:
             while data := await stream.read(READ_SIZE):
                 self.peer.data_received(data)
@@ -104,7 +113,8 @@ class Dsh:
             async for data in stream:
                 if line := data.decode(errors="replace").strip():
                     self.last_words.append(line)
-                    on_stderr(line)
+                    if self.on_stderr is not None:
+                        self.on_stderr(line)
 
         assert self.process.stdout and self.process.stderr
         stderr = asyncio.create_task(read_stderr(self.process.stderr))
@@ -164,16 +174,20 @@ async def launch(
         )
         assert process.stdin
         dsh = Dsh(process, Peer(process.stdin.write, handlers or {}))
-        pump = asyncio.create_task(dsh.pump(on_stderr))
+        pump = asyncio.create_task(dsh.pump())
         try:
             try:
                 async with asyncio.timeout(START_TIMEOUT):
                     route = {"cwd": str(cwd), "provider": provider, "model": model}
                     await dsh.peer.call("initialize", route)
             except (PeerError, TimeoutError) as error:
-                cause = " ".join(dsh.last_words) if dsh.peer.closed.is_set() else str(error)
+                cause = dsh.complaint if dsh.peer.closed.is_set() else str(error)
                 cause = cause or "it does not serve the SDK's protocol"
                 raise DshError(f"dsh did not start with profile {profile}: {cause}") from None
+            # Held back until now, so that a failed start gives one message.
+            for line in dsh.last_words:
+                on_stderr(line)
+            dsh.on_stderr = on_stderr
             yield dsh
         finally:
             await dsh.shut_down()

@@ -95,6 +95,6 @@ export function forwardRequests(bridge) {
 
   ctx.on('llm/stream', (options, next) => {
     const agent = bridge.ownCalls.get(options)?.agent ?? ctx.agents.get(options.sessionId)
-    return link.up && agent !== undefined ? attempt(options, agent, next) : next()
+    return agent === undefined ? next() : attempt(options, agent, next)
   })
 }
