@@ -60,3 +60,5 @@ class Defer(Generic[Answer]):
     """Decide after `await work(rest)`. If that gives `None`, the rest of the chain decides."""
 
     work: Callable[[Rest[Answer]], Awaitable[Answer | None]] = field(validator=is_callable())
+    purpose: str = field(default="", validator=instance_of(str))
+    """What the work would do, such as "migrate the session". `dsh-hooks explain` shows it."""

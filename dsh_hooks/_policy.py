@@ -34,7 +34,7 @@ def agent_request_error(
         return await rest() or Retry(delay(), by=context.name)
 
     if policy.mode == "always":
-        return Defer(downstream_first)
+        return Defer(downstream_first, "retry, unless a later plugin decides otherwise")
     spent = previous >= policy.max_retries
     if spent or failure.code not in policy.retryable_codes or (stated or 0) > cap:
         return None
