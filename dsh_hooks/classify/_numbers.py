@@ -11,7 +11,7 @@ from dsh_hooks.classify._waits import DAY, HOUR, UNIT, duration
 
 Unit: TypeAlias = Literal["tokens", "requests", "concurrent"]
 
-_N = r"(?<![\d.a-z_])(\d{1,3}(?:,\d{3}){1,3}|\d{1,12}(?:\.\d{1,3})?)([km](?![a-z]))?(?!\d)"
+_N = r"(?<![\d.a-z_])(\d{1,3}(?:,\d{3}){1,3}|\d{1,12}(?:\.\d{1,6})?)([km](?![a-z]))?(?!\d)"
 _IS = r"(?: tokens)?(?: is| of| was|为|是)?[ :=：(\"']{0,4}"
 _SPAN = rf"\d{{1,6}}[ -]?{UNIT}"
 _SCALES = {"k": 1000, "m": 1_000_000}
@@ -21,26 +21,28 @@ _FEWEST_TOKENS = 256
 # Ids, status codes and offers of a better plan hold numbers and windows that were not hit.
 _NOISE = re.compile(
     r"https?://\S+|(?:request|trace)[ _-]?id\W{0,4}[\w-]+|(?:code|status)\W{1,4}\d{3}\b"
-    r"|\((?!1024|2048)[12]0\d\d\)$|(?:upgrade|unlock|subscribe|升级)[^.。\n]*"
+    r"|\((?!1024|2048)[12]0\d\d\)$|(?:upgrade|unlock|subscribe|升级)[^.。\n]*|\bby \d+ tokens"
 )
 _LIMITED = re.compile(
-    r"limit|quota|exceed|exhaust|reached|too (?:many|large|high)|throttl|allowance|used (?:up|all)"
-    r"|budget|\bcap\b|\bmax|限|额度|配额|超|用[完尽]|耗尽|最多|过[多高]"
+    r"limit(?!ed\b)|limited to|rate.limited|quota|exceed|exhaust|reached|too (?:many|large|high)"
+    r"|throttl|allowance|used (?:up|all)|budget|\bcap\b|\bmax"
+    r"|限|额度|配额|超|用[完尽]|耗尽|最多|过[多高]"
 )
 _WINDOW = re.compile(
-    r"(?:(?<![a-z])per[ _-]?|\bevery |每 ?|(?:\d|tokens?|requests?|calls?|reqs?|次) ?/ ?)"
+    r"(?:(?<![a-z])per[ _-]?|\b(?:every|each|this|current|for the|(?:tokens|requests) an?) |每 ?"
+    r"|(?:\d|tokens?|requests?|calls?|reqs?|次) ?/ ?)"
     rf"(?P<per>{_SPAN}|(?![smhd]\b){UNIT}|s\b)"
     r"|(?<![a-z])(?:[io]?t|r|q)p(?P<letter>[smhd])(?![a-z\d])"
     rf"|(?:limit reached for|(?:requests|tokens) (?:with)?in|last|past|rolling) (?P<over>{_SPAN})"
     rf"|(?<![\d.])(?P<before>{_SPAN})"
     r"(?: (?:rolling |usage |token |request |rate )*(?:window|quota|limit|usage)"
     r"|内(?!重试|再试)| ?的?(?:使用|用量)?(?:上限|限额|额度))"
-    r"|(?P<word>hourly|daily|weekly|monthly|today's|for today|tomorrow|this (?:week|month)"
+    r"|(?P<word>hourly|daily|weekly|monthly|today's|for today|tomorrow"
     r"|billing (?:cycle|period)|[今当单本]日|[今明]天|日(?:调用|限额|额度|配额)|本周|[本当]月|月度)"
 )
 _WORDS = {r"hour": HOUR, r"week|周": 7 * DAY, r"month|billing|月": 30 * DAY, r"": DAY}
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?:Per|By)(Second|Minute|Hour|Day|Week|Month)")
-_CONCURRENT = re.compile(r"concurren\w+|simultaneous|parallel[ _]requests?|in[-_ ]flight|并发")
+_CONCURRENT = re.compile(r"concurren\w+|simultaneous|(?:max|many)[ _]parallel|in[-_ ]flight|并发")
 _TOKENS = re.compile(r"token(?!-limit)|(?<![a-z])[io]?tp[smhd](?![a-z])")
 _REQUESTS = re.compile(
     r"(?:requests?|calls?|req)[ _-]?(?:per|/|every|limit|rate|in \d)|type: requests"
@@ -54,7 +56,7 @@ _RATE_LIMIT = re.compile(
     r"(?:(?:tokens?|requests?|calls?) ?(?:per|/|every)|[rt]pm\b|次|concurrent)"
 )
 _REQUESTED = re.compile(
-    r"(?:requested|request (?:needs|requires|has|size|of|uses|contains)"
+    r"(?:requested|request (?:needs|requires|has|size|of|uses|contains)|request's|estimated"
     rf"|(?:本次|当前)请求(?:需要|消耗)?){_IS}{_N}(?![.,]\d| ?(?:次|requests))"
 )
 _USED = re.compile(rf"(?:used|current(?: usage)?|已使?用){_IS}{_N}")

@@ -60,7 +60,9 @@ def refine(
         limit = Limit()
     elif code == "RATE_LIMIT":
         limit = _completed(limit, header_limit(headers))
-    oversized = code != OVERFLOW and _is_oversized(limit, report)
+    # What is left of a balance can be less than a request, and is no limit on its size.
+    over_time = code == "RATE_LIMIT" or limit.window is not None
+    oversized = over_time and _is_oversized(limit, report)
     if limit.limit is not None:
         evidence.insert(0 if oversized else len(evidence), _describe(limit))
     wait = None
@@ -97,9 +99,7 @@ def _report(failure: Failure, response: Response | None) -> Report | None:
     if response.status < 300:
         return read_stream(response.body)
     report = read_error(response.body)
-    return (
-        report if report.sentences or report.codes or report.fields else read_error(failure.message)
-    )
+    return read_error(failure.message) if report == Report() else report
 
 
 def _by_users_rule(

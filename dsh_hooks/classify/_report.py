@@ -24,6 +24,7 @@ _CODE = re.compile(r"(?:err(?:or)?|status|provider)?(?:code|type|name)|status|re
 _ECHOES = {"input", "messages", "prompt", "request", "content", "delta", "output", "choices"}
 _ECHOES |= {"failedgeneration", "flaggedinput", "instructions", "tools", "previouserrors"}
 _SEPARATORS = re.compile(r"[_\W]")
+_ESCAPE = re.compile(r"\\{1,4}u([\da-fA-F]{4})", re.ASCII)
 _EVENT_STREAM = re.compile(r"^(?:data|event):", re.MULTILINE)
 _MARKUP = re.compile(r"<(script|style)\b.*?(?:</\1\s*>|\Z)|<[^<>]*>", re.IGNORECASE | re.DOTALL)
 _CHALLENGE = re.compile(r"challenge-platform|cf[-_]chl|challenge-error")
@@ -47,8 +48,10 @@ class Report:
     def say(self, text: str) -> None:
         if len(self.text) >= MAX_TEXT:
             return
+        # JSON that was quoted within a sentence, or cut short, still has its escapes.
+        text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text[: 2 * MAX_TEXT])
         # Masked before it is cut or quoted, after which a key could no longer be recognised.
-        sentence = " ".join(redact(text[: 2 * MAX_TEXT]).split())[:MAX_TEXT]
+        sentence = " ".join(redact(text).split())[:MAX_TEXT]
         if sentence and sentence not in self.sentences:
             self.sentences.append(sentence)
 

@@ -13,7 +13,7 @@ OVERFLOW = "CONTEXT_WINDOW_EXCEEDED"
 
 _INPUT = r"(?:prompt|input|messages?|conversation|history|request|payload|body|context)"
 _OVER = r"(?:exceed|too (?:long|large|big|many)|(?:more|longer|larger|greater) than|\bover\b|above|beyond)"
-_MONEY = r"(?:balance|credits?|funds|wallet)"
+_MONEY = r"(?:(?<!load )balance|credits?|funds|wallet)"
 _SPENT = r"(?:exceeded|exhausted|reached|depleted|used up|\bhit\b)"
 
 WRONG_KEY = [
@@ -23,19 +23,22 @@ WRONG_KEY = [
 ]
 
 INPUT_SIZE = [
+    # The server has taken the input from the window, and nothing is left for the output.
+    (OVERFLOW, r"max_tokens must be at least 1, got -\d"),
     # A shorter history cures neither a large attachment nor a bad option.
     ("INVALID_REQUEST", r"\A(?!.*(?:token|context)).*?\b(?:image|file|pdf|audio|video)s?\b ~ (?:exceed|too (?:large|big))"),
     ("INVALID_REQUEST", r"\A(?!.*(?:input|prompt|context|message|输入|上下文)).*?max(?:imum)?[ _](?:\w+[ _])?tokens ~ (?:exceed|too large|must be|超)"),
     (OVERFLOW, rf"(?:{_OVER}|overflow|\bfit\b) ~ context(?!ual)"),
     (OVERFLOW, r"context[ _-](?:length|window|size|limit) ~ (?:exceed|overflow|full|reached|only|too small)|context overflow|out of context"),
     (OVERFLOW, r"max(?:imum)?[ _](?:\w+ )?(?:context|prompt|input|model|sequence|seq)[ _](?:len|window|size)"),
-    (OVERFLOW, rf"\b{_INPUT}(?: entity| size| length| content| text)?(?: is| are| was)? too (?:long|large|big)"),
+    (OVERFLOW, rf"(?<!response )\b{_INPUT}(?: entity| size| length| content| text)?(?: is| are| was)? too (?:long|large|big)"),
     (OVERFLOW, rf"(?:prompt|input|message)s?[ _](?:length|size) ~ (?:{_OVER}|must be (?:less|at most|<))"),
     (OVERFLOW, r"(?:prompt|input|request|payload|body)(?: size)? exceed(?:s|ed)? ~ (?:size|length|bytes)"),
     (OVERFLOW, r"model(?:'s)? (?:max(?:imum)? )?token limit|length limit exceeded"),
-    (OVERFLOW, r"range of (?:input|prompt) length|reduce the length of (?:the|your) (?:messages|prompt|input)"),
+    (OVERFLOW, r"range of (?:input|prompt) length|content'?: string too long|too many total text bytes"),
+    (OVERFLOW, rf"\b(?:conversation|history)\b ~ {_OVER} ~ (?:model|tokens|length)"),
     (OVERFLOW, r"`inputs` (?:tokens \+|must have less than)|(?:required|not available) for long context"),
-    (OVERFLOW, r"(?:prompt|输入|上下文|对话|消息|提示词|请求体|文本) ~ (?:超长|过长|太长|过大)"),
+    (OVERFLOW, r"(?:prompt|输入|上下文|对话|消息|提示词|请求体|文本|内容) ~ (?:超长|过长|太长|过大)"),
     (OVERFLOW, r"(?:输入|上下文|对话|消息|提示词|prompt) ~ (?:长度|窗口) ~ (?:超过|超出|超限)"),
     (OVERFLOW, r"(?:超过|超出) ~ (?:上下文|最大长度|最大输入|长度限制|长度上限)"),
 ]
@@ -44,6 +47,7 @@ INPUT_SIZE = [
 TOKEN_COUNTS = [
     (OVERFLOW, rf"(?:\b|input_|prompt_|total_)tokens?\b ~ {_OVER}"),
     (OVERFLOW, rf"{_OVER} ~ (?:\btokens\b|token (?:limit|count))|token limit"),
+    (OVERFLOW, r"reduce the length of (?:the|your) (?:messages|prompt|input)"),
     (OVERFLOW, r"max length of ~ (?:question|messages|prompt|input)|tokens? ~ (?:超过|超出|超限|过多)"),
 ]
 
@@ -66,7 +70,7 @@ PLAIN_WORDS = [
 CODES = [
     (OVERFLOW, r"\w*context(?:length|window|size)(?:exceeded)?(?:error)?|1261|336007|336103"),
     (OVERFLOW, r"(?:request|payload|prompt|input)too(?:large|long)|tokenslimitreached|modelmaxprompttokensexceeded"),
-    ("QUOTA", r"billing(?:notactive|hardlimitreached|error)|\w*arrear\w*|\w*overdue\w*|paymentrequired"),
+    ("QUOTA", r"billing(?:notactive|hardlimitreached)|\w*arrear\w*|\w*overdue\w*|paymentrequired"),
     ("QUOTA", r"insufficient(?:userquota|balance|credits?|funds)(?:error)?|budgetexceeded|creditserror"),
     ("QUOTA", r"usage(?:limitreached|limitexceeded|notincluded)|exceededcurrentquotaerror|\w*resourcepackexhausted"),
     ("QUOTA", r"preconsumetokenquotafailed|allocationquotafreetieronly|setlimitexceeded|terminalquotaexhausted"),
@@ -82,7 +86,7 @@ CODES = [
 
 # Throttles are sent with these too, so a short wait in the error's own text overrules them.
 VAGUE_CODES = [
-    ("QUOTA", r"insufficientquota|(?:account)?quota(?:exceeded|exhausted|limitreached)(?:error)?"),
+    ("QUOTA", r"insufficientquota|billingerror|(?:account)?quota(?:exceeded|exhausted|limitreached)(?:error)?"),
 ]
 
 THROTTLE_WORDS = [
@@ -94,7 +98,8 @@ THROTTLE_WORDS = [
 # Any short wait overrules these.
 VAGUE_WORDS = [
     ("QUOTA", rf"{_SPENT} ~ (?:quota|(?:usage|plan|session) limit)|(?:insufficient|out of) ~ quota"),
-    ("QUOTA", rf"(?:quota|usage limit) (?:has been |is |was )?{_SPENT}|payment required"),
+    ("QUOTA", rf"(?:quota|usage limit) (?:has been |is |was )?{_SPENT}"),
+    ("QUOTA", r"payment (?:method )?(?:is )?required|(?:please|to) (?:top[ -]up|recharge|add (?:funds|credits))"),
     ("QUOTA", r"配额 ~ (?:不足|用尽|用完|耗尽)|额度 ~ (?:上限|超)|使用上限|请充值"),
 ]
 

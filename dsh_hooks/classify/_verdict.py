@@ -12,8 +12,8 @@ from dsh_hooks.classify._rules import STATUSES, TYPES
 from dsh_hooks.classify._waits import HOUR, MINUTE, Wait
 
 _GAP = r"(?:[^\n.。]|\.(?=\S)){0,40}?"
-# Relays written in Go say these of a request that timed out, not of a model's context.
-_GO_CONTEXT = re.compile(r"context (?=deadline|cancel)")
+# A relay's HTTP client says these of its own request, and not of a model's context or a size.
+_CLIENT_WORDS = re.compile(r"context (?=deadline|cancel)|retries exceeded")
 
 
 @frozen
@@ -85,21 +85,24 @@ def _is_credible(code: str, status: int) -> bool:
 def _verdicts(
     report: Report, status: int, limit: Limit, waits: Sequence[Wait]
 ) -> Iterator[Verdict]:
-    text = _GO_CONTEXT.sub("", report.text.lower())
+    text = _CLIENT_WORDS.sub("", report.text.lower())
     if status in (401, 403):
         yield from _WRONG_KEY.in_text(text)
     yield from _by_limit(text, limit, waits)
-    yield from _INPUT_SIZE.in_text(text, "the input's size")
-    yield from _PLAIN_WORDS.in_text(text)
     # A plan's window is near its reset now and then, so only the briefest reset means a throttle.
     brief = [wait for wait in waits if wait.seconds <= (MINUTE if wait.is_reset else HOUR)]
+    promised = [wait for wait in brief if wait.in_body]
     throttles = list(_THROTTLE_WORDS.in_text(text))
-    may_be_size = status not in (402, 429) and not (throttles or brief or "quota" in text)
+    # Throttles advise a shorter prompt too, and a needless migration costs a session its context.
+    passes = bool(throttles or promised)
+    if not (passes and status == 429):
+        yield from _INPUT_SIZE.in_text(text, "the input's size")
+    yield from _PLAIN_WORDS.in_text(text)
     yield from _CODES.in_codes(report.codes)
-    if may_be_size:
+    if not (passes or status in (402, 403, 429) or "quota" in text):
         yield from _TOKEN_COUNTS.in_text(text, "the input's size")
     for verdict in _VAGUE_CODES.in_codes(report.codes):
-        yield _unless_brief(verdict, [wait for wait in brief if wait.in_body])
+        yield _unless_brief(verdict, promised)
     if report.is_challenge and status in (403, 503):
         yield Verdict("TRANSPORT", "a browser check stopped the request before the provider")
     yield from throttles

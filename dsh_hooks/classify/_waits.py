@@ -29,7 +29,8 @@ _DURATION = rf"(?:{_NUMBER} ?{UNIT}(?:\(s\))?(?:,? and |,? )?){{1,4}}"
 _ROUGHLY = r"(?:about |around |approximately |at least |another |~ ?)?"
 _WAIT = re.compile(
     r"(?:(?:try|retry|retrying|try again|again|available|come back)(?: [a-z]+){0,3}? (?:in|after):?"
-    r"|wait(?: for)?|retry[-_ ]?(?:after|delay)\W{1,6}?|cool(?:ing)?[- ]?down(?: for| of|:)?"
+    r"|wait(?: for)?|retry[-_ ]?(?:after|delay)[ :=\"'\\]{1,6}?"
+    r"|back off(?: for)?|cool(?:ing)?[- ]?down(?: for| of|:)?"
     r"|(?:resets?|refresh(?:es|ed)?|renew(?:s|ed)?|replenished) (?:in|after):?|等待|稍等|请等)"
     rf" ?{_ROUGHLY}({_DURATION})"
     rf"|(?<![\d.-])({_DURATION})(?:之?后|以后)[^，。,.]{{0,4}}?(?:试|重置|恢复|刷新|请求)"
@@ -39,6 +40,7 @@ _MOMENT = re.compile(
     r"(\d{4}-\d\d-\d\d)(?:t| at | )(\d\d:\d\d(?::\d\d)?)(?:\.\d{1,9})? ?\(?"
     r"(?:(?:utc|gmt)?([+-]\d\d?)(?::?(\d\d))?|z\b|utc|gmt)"
 )
+_QUOTED_HEADER = re.compile(r"retry[-_]after[\"']?[:=] ?[\"']?(\d{1,7}(?:\.\d{1,9})?)(?![\d.]*\w)")
 _ONE = re.compile(r" (?:an?|one) (?=second|minute|hour)")
 _STOPWATCH = re.compile(r"in (\d{1,3}):(\d\d):(\d\d)")
 _RESET = re.compile(r"reset|renew|refresh|regain|replenish|重置|恢复|刷新")
@@ -100,6 +102,8 @@ def _candidates(headers: Mapping[str, str], report: Report, now: float) -> Itera
     text = _STOPWATCH.sub(r"in \1h\2m\3s", _ONE.sub(" 1 ", report.text.lower()))
     if found := _WAIT.search(text):
         yield Wait(duration(found[1] or found[2]), f'"{found[0].strip(" ,")}"', True)
+    elif found := _QUOTED_HEADER.search(text):
+        yield Wait(float(found[1]), f'"{found[0]}"', True)
     if found := _MOMENT.search(text):
         day, time, hours, minutes = found.groups()
         moment = _moment(f"{day}T{time}{int(hours or 0):+03}:{minutes or '00'}")
