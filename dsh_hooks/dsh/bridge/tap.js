@@ -4,16 +4,21 @@ import channels from 'node:diagnostics_channel'
 import zlib from 'node:zlib'
 
 const MAX_BODY_BYTES = 64 * 1024
-const MAX_DECODED_BYTES = 4 * 1024 * 1024
+// The end of a compressed stream can only be decoded from its start.
+const MAX_COMPRESSED_STREAM_BYTES = 4 * 1024 * 1024
+const MAX_DECODED_BYTES = 32 * 1024 * 1024
 const KEPT_HEADERS = /^(content-type|date|server|cf-mitigated)$|retry-after|rate-?limit/
 const SECRET_HEADERS = /authorization|key|token|secret|cookie/i
-const DECODERS = {
-  gzip: zlib.gunzipSync,
-  'x-gzip': zlib.gunzipSync,
-  deflate: zlib.inflateSync,
-  br: zlib.brotliDecompressSync,
-  zstd: zlib.zstdDecompressSync,
-}
+const { Z_SYNC_FLUSH, BROTLI_OPERATION_FLUSH, ZSTD_e_flush } = zlib.constants
+// Flushing, rather than finishing, also decodes a body whose end was cut off.
+const flushing = (decode, finishFlush) => (body) => decode(body, { finishFlush, maxOutputLength: MAX_DECODED_BYTES })
+const DECODERS = new Map([
+  ['gzip', flushing(zlib.gunzipSync, Z_SYNC_FLUSH)],
+  ['x-gzip', flushing(zlib.gunzipSync, Z_SYNC_FLUSH)],
+  ['deflate', flushing(zlib.inflateSync, Z_SYNC_FLUSH)],
+  ['br', flushing(zlib.brotliDecompressSync, BROTLI_OPERATION_FLUSH)],
+  ['zstd', flushing(zlib.zstdDecompressSync, ZSTD_e_flush)],
+])
 const current = new AsyncLocalStorage()
 
 function* pairs(flat) {
@@ -27,7 +32,7 @@ export class Tap {
   request
   status
   headers = {}
-  #encoding
+  #decode
   #chunks = []
   #bytes = 0
 
@@ -39,7 +44,7 @@ export class Tap {
     this.request = request
     this.status = undefined
     this.headers = {}
-    this.#encoding = undefined
+    this.#decode = undefined
     this.#chunks = []
     this.#bytes = 0
   }
@@ -48,16 +53,18 @@ export class Tap {
     this.status = statusCode
     const flat = Array.isArray(headers) ? headers : Object.entries(headers).flat()
     for (const [name, value] of pairs(flat)) {
-      if (KEPT_HEADERS.test(name)) this.headers[name] = value
-      if (name === 'content-encoding') this.#encoding = value.trim().toLowerCase()
+      if (KEPT_HEADERS.test(name)) this.headers[name] = this.scrub(value)
+      if (name === 'content-encoding') this.#decode = DECODERS.get(value.trim().toLowerCase())
     }
   }
 
   /** An error page says why at its start, and a stream at its end. */
   add(chunk) {
-    const keepsEnd = this.status < 300 && !(this.#encoding in DECODERS)
-    if (!keepsEnd && this.#bytes >= MAX_BODY_BYTES) return
-    this.#chunks.push(chunk)
+    const keepsEnd = this.status < 300 && !this.#decode
+    const most = this.status < 300 ? MAX_COMPRESSED_STREAM_BYTES : MAX_BODY_BYTES
+    if (!keepsEnd && this.#bytes >= most) return
+    // A copy, because the chunk is a view of memory that belongs to the socket.
+    this.#chunks.push(Buffer.from(chunk))
     this.#bytes += chunk.length
     while (keepsEnd && this.#bytes - this.#chunks[0].length >= MAX_BODY_BYTES) {
       this.#bytes -= this.#chunks.shift().length
@@ -73,7 +80,9 @@ export class Tap {
     const sent = this.request?.headers
     for (const [name, value] of pairs(Array.isArray(sent) ? sent : [])) {
       const secret = value.replace(/^(bearer|basic) +/i, '')
-      if (SECRET_HEADERS.test(name) && secret.length >= 8) text = text.replaceAll(secret, '[redacted]')
+      if (!SECRET_HEADERS.test(name) || secret.length < 8) continue
+      // Some JSON encoders escape the slash.
+      for (const form of [secret, secret.replaceAll('/', '\\/')]) text = text.replaceAll(form, '[redacted]')
     }
     return text
   }
@@ -82,10 +91,7 @@ export class Tap {
     if (this.status === undefined) return null
     let body = Buffer.concat(this.#chunks)
     try {
-      // Flushing, rather than finishing, also decodes a body whose end was cut off.
-      const { Z_SYNC_FLUSH, BROTLI_OPERATION_FLUSH, ZSTD_e_flush } = zlib.constants
-      const finishFlush = { br: BROTLI_OPERATION_FLUSH, zstd: ZSTD_e_flush }[this.#encoding] ?? Z_SYNC_FLUSH
-      body = DECODERS[this.#encoding]?.(body, { finishFlush, maxOutputLength: MAX_DECODED_BYTES }) ?? body
+      body = this.#decode?.(body) ?? body
     } catch {
       body = Buffer.alloc(0)
     }
