@@ -120,8 +120,8 @@ def _by_users_rule(
     return None
 
 
-def _spaced(text: str) -> str:
-    return " ".join(text.casefold().split())
+def _spaced(text: str | None) -> str:
+    return " ".join((text or "").casefold().split())
 
 
 def _overruling(failure: Failure, verdict: Verdict | None) -> Verdict | None:

@@ -74,7 +74,7 @@ CODES = [
     ("QUOTA", r"insufficient(?:userquota|balance|credits?|funds)(?:error)?|budgetexceeded|creditserror"),
     ("QUOTA", r"usage(?:limitreached|limitexceeded|notincluded)|exceededcurrentquotaerror|\w*resourcepackexhausted"),
     ("QUOTA", r"preconsumetokenquotafailed|allocationquotafreetieronly|setlimitexceeded|terminalquotaexhausted"),
-    ("QUOTA", r"1113|1304|1308|1309|1310|2056"),
+    ("QUOTA", r"\w*spendlimit(?:exceeded|reached)|creditbalanceexhausted|1113|1304|1308|1309|1310|2056"),
     ("RATE_LIMIT", r"throttling(?!error)\w*|limit(?:requests|burstrate)|inflightbudgetexhausted|resourceexhausted"),
     ("RATE_LIMIT", r"\w*ratelimit(?:exceeded|reached|ed)\w*|\w*(?:request|server)limitexceeded|1302|1303"),
     ("MODEL_NOT_FOUND", r"(?:model|deployment)not(?:found|exist|open|supported|available)\w*|1211"),

@@ -24,13 +24,15 @@ class UserRule:
     """A failure that meets every given condition is read as `read_as`."""
 
     read_as: Code
-    status: int | None = setting(None, "status", minimum=100, maximum=599)
-    code: str = ""
-    text: str = ""
-    provider: str = ""
+    status: int | None = None
+    code: str | None = None
+    text: str | None = None
+    provider: str | None = None
 
     def __attrs_post_init__(self) -> None:
-        if not (self.status or self.code.strip() or self.text.strip()):
+        if self.status is not None and not 100 <= self.status <= 599:
+            raise ValueError("a status is from 100 to 599")
+        if not (self.status or (self.code or "").strip() or (self.text or "").strip()):
             raise ValueError("a rule needs a status, a code or a text to look for")
 
 

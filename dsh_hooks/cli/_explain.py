@@ -20,14 +20,14 @@ from dsh_hooks.dsh._runtime import DEFAULT_MODEL, DEFAULT_PROVIDER
 MAX_INPUT_BYTES = 128 * 1024 * 1024
 HOOK = "agent_request_error"
 _HEAD = re.compile(
-    r"\s*+HTTP/\d(?:\.\d)?[ \t]+([1-5]\d\d)\b.*\n?((?:[ \t]*+[\w.-]++[ \t]*+:.*\n?)*+)",
-    re.IGNORECASE | re.ASCII,
+    r"\s*+HTTP/\d(?:\.\d)?[^\S\n]+([1-5]\d\d)\b.*\n?((?:[ \t]*+[\w.-]++[ \t]*+:.*\n?)*+)",
+    re.IGNORECASE,
 )
 
 
 def parse_response(text: str) -> Response:
     """The last response: curl also prints `100 Continue`, a proxy's answer and redirects."""
-    text = text.replace("\r\n", "\n")
+    text = click.unstyle(text).replace("\r\n", "\n").replace("\r", "\n")
     head = _HEAD.match(text)
     if head is None:
         start = printable(redact(text.lstrip()[:1000]), 60)

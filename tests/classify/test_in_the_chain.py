@@ -37,7 +37,7 @@ def test_the_first_of_the_users_rules_whose_conditions_all_hold_wins(rig):
         {"code": 7001, "readAs": "TIMEOUT"},
         {"text": "insufficient balance", "readAs": "SERVER"},
     ]
-    rig.start(settings={"classifier": {"rules": rules}})
+    rig.start().host.settings.save("classifier", {"rules": rules})
     assert code_of(rig, 400, '{"code": "e42", "msg": "the channel busy"}') == "RATE_LIMIT"
     assert code_of(rig, 422, "the channel busy") == "INVALID_REQUEST"
     assert code_of(rig, 500, '{"code": "e42"}') == "QUOTA"
@@ -63,7 +63,7 @@ def test_a_saved_rule_applies_at_once_and_keeps_the_stated_wait(rig):
         ({"readAs": "QUOTA"}, "needs a status, a code or a text"),
         ({"status": 400}, "needs the key readAs"),
         ({"status": 400, "readAs": "QOUTA"}, "one of RATE_LIMIT, QUOTA"),
-        ({"status": 4000, "readAs": "QUOTA"}, "bad status"),
+        ({"status": 4000, "readAs": "QUOTA"}, "from 100 to 599"),
         ({"txet": "busy", "readAs": "QUOTA"}, "keys among"),
     ],
 )
