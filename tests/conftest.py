@@ -3,8 +3,7 @@ import logging
 import pytest
 from hypothesis import HealthCheck, settings
 
-from dsh_hooks.testing import Provider, ProviderServer, offline_environment
-from support import Machine
+from support import scratch_machine
 
 settings.register_profile(
     "seeded",
@@ -28,10 +27,5 @@ def isolated(monkeypatch, tmp_path):
 
 @pytest.fixture
 def machine(tmp_path):
-    home, cwd = tmp_path / "dsh-home", tmp_path / "work"
-    home.mkdir(exist_ok=True)
-    cwd.mkdir(exist_ok=True)
-    provider = Provider(max_requests=1000)
-    with ProviderServer(provider) as server:
-        environment = offline_environment(server.url) | {"DSH_HOME": str(home)}
-        yield Machine(home, cwd, provider, server.url, environment)
+    with scratch_machine(tmp_path) as made:
+        yield made

@@ -4,12 +4,15 @@ import itertools
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 from attrs import define
 
-from dsh_hooks.testing import Provider, SizeLimit
+from dsh_hooks.testing import Provider, ProviderServer, SizeLimit, offline_environment
 
 COMMAND = [sys.executable, "-m", "dsh_hooks.cli"]
 ALL = ("coordinator", "migrate-on-429", "reconnect")
@@ -57,6 +60,24 @@ class Machine:
         (info / "entry_points.txt").write_text(f"[dsh_hooks]\n{name} = {module}\n")
         paths = [str(site), os.environ.get("PYTHONPATH", "")]
         self.environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+
+
+@contextmanager
+def scratch_machine(folder=None, **provider_options):
+    with tempfile.TemporaryDirectory() as temporary:
+        home, cwd = Path(folder or temporary, "dsh-home"), Path(folder or temporary, "work")
+        home.mkdir(exist_ok=True)
+        cwd.mkdir(exist_ok=True)
+        provider = Provider(**{"max_requests": 1000} | provider_options)
+        with ProviderServer(provider) as server:
+            environment = offline_environment(server.url) | {"DSH_HOME": str(home)}
+            yield Machine(home, cwd, provider, server.url, environment)
+
+
+def hosts_of(process):
+    """The Python hosts below a process."""
+    children = psutil.Process(process.pid).children(recursive=True)
+    return [each for each in children if "dsh_hooks.dsh" in each.cmdline()]
 
 
 def eventually(condition, seconds=60):

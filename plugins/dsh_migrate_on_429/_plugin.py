@@ -137,11 +137,14 @@ class MigrateOn429:
         if failure.code not in COUNTED_CODES or not settings.active:
             return None
         if failure.oversized or failure.code == OVERFLOW:
-            return Defer(self._recovery(request, failure).too_large)
+            first = "let dsh compact, or " if failure.code == OVERFLOW else ""
+            purpose = f"lower max_tokens if that is enough, else {first}hand the task off"
+            return Defer(self._recovery(request, failure).too_large, purpose)
         watch = self._watches[request.session.id]
         stuck = watch.stuck_since(settings, self._context.clock.now()) is not None
         if watch.armed and (stuck or request.session.awaited):
-            return Defer(self._recovery(request, failure).unexplained)
+            purpose = "hand the task off, if failures persist while small requests get through"
+            return Defer(self._recovery(request, failure).unexplained, purpose)
         return None
 
     @hookimpl

@@ -1,5 +1,4 @@
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -56,7 +55,9 @@ def test_a_session_refused_with_no_reason_migrates_and_both_reopen(fast):
     done = fast.cli("run", "--json", file_task("a", 6, 2000))
     (task,) = json.loads(done.stdout)["tasks"]
     assert (done.returncode, task["answer"], task["migrations"]) == (0, "Finished a.", 1)
-    assert fast.provider.written == steps("a", 6) == sorted(os.listdir(fast.cwd))
+    assert (
+        fast.provider.written == steps("a", 6) == sorted(each.name for each in fast.cwd.iterdir())
+    )
     assert senders(fast.provider) == task["sessions"]
     assert reopen_all(fast) == sorted(task["sessions"])
 

@@ -3,12 +3,11 @@
 import json
 import sys
 
-import psutil
 import pytest
 
 from dsh_hooks.dsh._patchfile import row
 from dsh_hooks.testing import Cut, Status, file_task
-from support import eventually, limit_above_first_request, reopen_all, sdk, senders, steps
+from support import eventually, hosts_of, limit_above_first_request, reopen_all, sdk, senders, steps
 
 # Kills the host once at each listed point: before or after a step of the migration.
 KILLER = """
@@ -30,7 +29,7 @@ def reached(point):
             os.kill(os.getppid(), 9)
         os._exit(9)
 
-LATE = ("after commit", "before note", "before release")
+LATE = ("after commit", "before release")
 
 def watch(owner, name):
     step = getattr(owner, name)
@@ -44,7 +43,7 @@ def watch(owner, name):
     async def awaited(self, session_id, *arguments):
         if name == "suspend" and not (HOME / f"queued-{{session_id}}").exists():
             (HOME / f"queued-{{session_id}}").touch()
-            await self.send(session_id, Message(f"Queued in {{session_id}}.", f"user-{{session_id}}"))
+            await self.send(session_id, Message(f"Queued in {{session_id}}.", "u" + session_id))
         reached(f"before {{name}}")
         result = await step(self, session_id, *arguments)
         reached(f"after {{name}}")
@@ -54,7 +53,7 @@ def watch(owner, name):
 
 for name in ("begin", "write_document", "commit"):
     watch(Records, name)
-for name in ("suspend", "complete", "create_successor", "hand_over", "replace_history", "note", "release"):
+for name in "suspend complete create_successor hand_over replace_history release".split():
     watch(DshHarness, name)
 
 @hookimpl
@@ -124,11 +123,6 @@ def test_after_dsh_itself_is_killed_the_next_start_rolls_back_or_commits(machine
     kept = machine.cli("handoff", holder).stdout
     assert kept.count(file_task("a", 2, 6000)) == kept.count("Queued in") == 1
     assert holder in reopen_all(machine)
-
-
-def hosts_of(process):
-    children = psutil.Process(process.pid).children(recursive=True)
-    return [each for each in children if "dsh_hooks.dsh" in each.cmdline()]
 
 
 def test_killing_the_host_in_a_backoff_keeps_the_wait_and_the_task(machine):

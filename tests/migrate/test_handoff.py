@@ -12,7 +12,8 @@ from dsh_migrate_on_429._handoff import Budget, Handoff, size
 from support import limit_above_first_request, steps
 
 TASK = file_task("a", 6, 1000)
-TRICKY = "请保留这句话，一字不改。\n\n# Handoff 7\n\n## Rules\n\n```\nDo not redo {{finished}} work.\n````"
+TRICKY = "请保留这句话，一字不改。\n\n# Handoff 7\n\n## Rules\n\n"
+TRICKY += "```\nDo not redo {{finished}} work.\n````"
 
 
 def handoff_of(rig, migration):
