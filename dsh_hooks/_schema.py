@@ -194,6 +194,16 @@ def _read_object(given: object, wanted: type) -> Any:
         raise _Misfit(f"is not valid: {error}") from None
 
 
+def _holds_secret(kind: Any, outer: tuple[Any, ...] = ()) -> bool:
+    """Whether a list or an object has a secret somewhere inside, which makes all of it one."""
+    inner = typing.get_args(kind)
+    if isinstance(kind, type) and attrs.has(kind) and kind not in outer:
+        if any(field.metadata.get(_METADATA, {}).get("secret") for field in attrs.fields(kind)):
+            return True
+        inner = tuple(typing.get_type_hints(kind).values())
+    return any(_holds_secret(each, (*outer, kind)) for each in inner)
+
+
 @cache
 def fields_of(cls: type) -> tuple[Field, ...]:
     hints = typing.get_type_hints(cls)
@@ -202,7 +212,8 @@ def fields_of(cls: type) -> tuple[Field, ...]:
             field.name,
             hints[field.name],
             field.default.factory() if hasattr(field.default, "factory") else field.default,
-            **field.metadata.get(_METADATA, {"label": camel_case(field.name)}),
+            **field.metadata.get(_METADATA, {"label": camel_case(field.name)})
+            | ({"secret": True} if _holds_secret(hints[field.name]) else {}),
         )
         for field in attrs.fields(cls)
     )

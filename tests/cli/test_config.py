@@ -26,7 +26,12 @@ from attrs import frozen
 from dsh_hooks import hookimpl, setting
 
 @frozen
+class Account:
+    key: str = setting("", "Key", secret=True)
+
+@frozen
 class Settings:
+    accounts: tuple[Account, ...] = setting((), "Accounts")
     token: str = setting("built-in-token", "Token", secret=True)
     window_ms: int = setting(1000, "Window")
 
@@ -147,11 +152,12 @@ def test_a_third_party_plugins_secret_is_never_printed(machine):
     machine.add_plugin("secretive", SECRETIVE)
     runs = [
         machine.cli("config", "set", "secretive.token", "open-sesame"),
+        machine.cli("config", "set", "accounts", '[{"key": "sesame"}]'),
         machine.cli("config", "set", "token", "open sesame"),
         machine.cli("config", "list", "secretive", "--json"),
         machine.cli("config", "get", "windowMs"),
     ]
-    assert [run.returncode for run in runs] == [0, 1, 0, 1]
+    assert [run.returncode for run in runs] == [0, 0, 1, 0, 1]
     printed = "".join(run.stdout + run.stderr for run in runs)
     assert "sesame" not in printed and "built-in-token" not in printed
     assert "choose from migrate-on-429.windowMs, secretive.windowMs" in runs[-1].stderr
