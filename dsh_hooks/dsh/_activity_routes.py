@@ -1,4 +1,4 @@
-"""The routes that say what sessions are waiting for, and what was done for them lately."""
+"""The routes about what sessions are waiting for, and what was done for them lately."""
 
 from collections import deque
 from typing import Any
@@ -37,6 +37,7 @@ class ActivityRoutes:
             Route("GET", "/api/dsh-hooks/activity", self._activity),
             Route("GET", "/api/dsh-hooks/recoveries", self._recent),
             Route("GET", "/api/dsh-hooks/status", self._status),
+            Route("POST", "/api/dsh-hooks/stop", self._stop),
         ]
 
     async def _activity(self, _: object) -> Reply:
@@ -54,6 +55,15 @@ class ActivityRoutes:
 
     async def _status(self, _: object) -> Reply:
         return Reply(self._host.status())
+
+    async def _stop(self, body: dict[str, Any]) -> Reply:
+        session_id = body.get("sessionId")
+        if not isinstance(session_id, str):
+            return Reply.error(400, "sessionId must be text")
+        if session_id not in self._host.activity.waits:
+            return Reply.error(409, "the session is not waiting")
+        await self._host.harness.cancel(session_id)
+        return Reply({"ok": True})
 
     def _observe(self, event: object) -> None:
         match event:

@@ -15,7 +15,7 @@ GETS = [
 ]
 MIGRATION_POSTS = ("toggle", "toggle-quick", "hide-button", "set-config", "migrate-now")
 POSTS = [
-    *(f"dsh-hooks/settings/{route}" for route in ("save", "reset")),
+    *(f"dsh-hooks/{route}" for route in ("settings/save", "settings/reset", "stop")),
     *(f"migrate-on-429/{route}" for route in MIGRATION_POSTS),
     "sample/echo",
 ]

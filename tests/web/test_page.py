@@ -71,13 +71,16 @@ def test_the_reason_for_a_stop_stands_in_the_chat(dsh, page):
     expect(note).to_have_count(1)
 
 
-def test_u1_the_badge_counts_failed_turns(dsh, page):
+def test_u1_the_badge_counts_failed_turns_and_a_pending_continue_can_be_cancelled(dsh, page):
     expect(badge(page)).to_have_text("0")
     dsh.save("dsh-hooks", disabled=["reconnect", "coordinator"])
     dsh.provider.script(Status(429, "slow down", {"retry-after": "600"}))
     send(page, "hello")
     expect(badge(page)).to_have_text("1")
     expect(notice(page)).to_contain_text(re.compile(r"Continuing\s*in (9|10) min \d+ s"))
+    notice(page).get_by_role("button", name="Cancel").click()
+    expect(notice(page)).to_have_count(0)
+    expect(badge(page)).to_have_text("0")
 
 
 def test_u1_a_session_migrates_by_itself_and_the_user_is_led_to_the_successor(dsh, page):

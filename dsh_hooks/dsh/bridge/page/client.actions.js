@@ -1,22 +1,22 @@
-// The Migrate button, which stands both beside the composer and in Settings.
+// Actions on a session, and the Migrate button that stands beside the composer and in Settings.
 window.__ModuleLoader__.load({
   id: 'dsh-hooks',
-  chunk: 'client.migrate.js',
+  chunk: 'client.actions.js',
   async factory(require) {
     const { createElement: h, Fragment, useState } = require('react')
     const { Button, Toast } = require('@deepseek-ai/dsh-client-ui-primitives')
     const { activity, call, explain } = await require.async('./client.api.js')
     const TOAST_MS = 8000
 
-    /** Gives a function that posts to migrate-on-429, and the element that shows a refusal. */
-    function useMigrationRoute(t) {
+    /** Gives a function that posts to the route, and the element that shows a refusal. */
+    function useAction(t, route, failureWords) {
       const [problem, setProblem] = useState()
-      async function post(route, body = {}) {
+      async function post(body = {}) {
         setProblem()
         try {
-          return await call(`migrate-on-429/${route}`, body)
+          return await call(route, body)
         } catch (error) {
-          setProblem(t(`failed.${route}`, { cause: explain(t, error) }))
+          setProblem(t(failureWords, { cause: explain(t, error) }))
         } finally {
           activity.refresh()
         }
@@ -25,18 +25,16 @@ window.__ModuleLoader__.load({
     }
 
     function MigrateButton({ t, sessionId, disabled, onMigrated, ...button }) {
-      const [post, toast] = useMigrationRoute(t)
+      const [post, toast] = useAction(t, 'migrate-on-429/migrate-now', 'failed.migrate')
       const [asked, setAsked] = useState(false)
       async function migrate() {
         setAsked(true)
-        const posting = post('migrate-now', { sessionId })
-        activity.refresh()
-        if (await posting) onMigrated?.()
+        if (await post({ sessionId })) onMigrated?.()
         setAsked(false)
       }
       return h(Fragment, null, h(Button, { size: 'sm', disabled: disabled || asked, onClick: migrate, ...button }), toast)
     }
 
-    return { MigrateButton, useMigrationRoute }
+    return { MigrateButton, useAction }
   },
 })

@@ -18,7 +18,7 @@ window.__ModuleLoader__.load({
       const answer = await response.json().catch(() => undefined)
       if (response.ok && answer) return answer
       const message = answer?.error ?? answer?.errors?.join('; ') ?? `HTTP ${response.status}`
-      throw Object.assign(new Error(message), { status: response.status, fields: answer?.fields })
+      throw Object.assign(new Error(message), { status: response.status, answered: Boolean(answer), fields: answer?.fields })
     }
 
     /** Polls while some component shows the result and the tab is visible. */
@@ -87,8 +87,10 @@ window.__ModuleLoader__.load({
       return Math.ceil(left / 1000)
     }
 
-    const explain = (t, error) => (error.status === undefined || error.status === 503 ? t('hostDown') : error.message)
+    /** A host that has never started has announced no routes, so dsh itself answers 404. */
+    const isHostDown = (error) => error?.status === 503 || (error?.status === 404 && !error.answered)
+    const explain = (t, error) => (isHostDown(error) ? t('hostDown') : error.message)
 
-    return { activity, call, explain, feed, useSecondsUntil, watch }
+    return { activity, call, explain, feed, isHostDown, useSecondsUntil, watch }
   },
 })

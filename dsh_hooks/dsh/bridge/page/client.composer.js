@@ -5,8 +5,8 @@ window.__ModuleLoader__.load({
   async factory(require) {
     const { createElement: h, useEffect, useRef } = require('react')
     const { Button, StateDot, Switch, Tooltip } = require('@deepseek-ai/dsh-client-ui-primitives')
-    const { activity, useSecondsUntil, watch } = await require.async('./client.api.js')
-    const { MigrateButton, useMigrationRoute } = await require.async('./client.migrate.js')
+    const { activity, isHostDown, useSecondsUntil, watch } = await require.async('./client.api.js')
+    const { MigrateButton, useAction } = await require.async('./client.actions.js')
 
     function duration(t, seconds) {
       const minutes = Math.floor(seconds / 60)
@@ -16,11 +16,11 @@ window.__ModuleLoader__.load({
 
     /** A session's part of the migration state, and a way to its successor once the page knows that. */
     function useMigration({ sessionId, useSessions, openSession }) {
-      const { data } = activity.use()
+      const { data, error } = activity.use()
       const own = data?.migration?.bySession[sessionId] ?? {}
       const successor = own.migratedTo === sessionId ? undefined : own.migratedTo
       const listed = useSessions(({ byId }) => Boolean(byId[successor]))
-      return { data, own, successor, follow: listed ? () => openSession(successor) : undefined }
+      return { data, error, own, successor, follow: listed ? () => openSession(successor) : undefined }
     }
 
     const hinted = (label, child) => h(Tooltip, { label, side: 'top', portal: true, maxWidth: 280 }, child)
@@ -34,15 +34,16 @@ window.__ModuleLoader__.load({
 
     function Controls(props) {
       const { t, sessionId } = props
-      const { data, own, successor, follow } = useMigration(props)
+      const { data, error, own, successor, follow } = useMigration(props)
       const provider = props.useProjection('modelSelection')?.next?.provider
       const usable = props.useSession(({ blank, subagent }) => !blank && !subagent)
       const cooldown = useSecondsUntil(data?.cooldowns[provider], data?.clockOffset)
-      const [post, toast] = useMigrationRoute(t)
+      const [toggle, toast] = useAction(t, 'migrate-on-429/toggle-quick', 'failed.switch')
       const migration = data?.migration
       if (migration?.buttonHidden) return null
 
       function badge() {
+        if (isHostDown(error)) return { tone: 'danger', text: '!', hint: t('hostDown') }
         if (own.migrating) return { tone: 'warning', sign: '⏳', hint: t('migrating') }
         if (successor) return { tone: 'danger', text: '⇄', hint: t('badge.migrated'), onClick: follow }
         if (cooldown > 0) {
@@ -57,7 +58,7 @@ window.__ModuleLoader__.load({
 
       const shown = badge()
       if (shown === undefined) return null
-      const quick = { checked: migration?.quickOn, label: t('quick'), onChange: () => post('toggle-quick') }
+      const quick = { checked: migration?.quickOn, label: t('quick'), onChange: () => toggle() }
       const disabled = !usable || own.migrating || Boolean(successor)
       const migrate = { t, key: sessionId, sessionId, disabled, title: t('migrate.hint') }
       return h(
@@ -105,6 +106,7 @@ window.__ModuleLoader__.load({
       const wait = data?.waits[sessionId]
       const seconds = useSecondsUntil(wait?.until, data?.clockOffset)
       const running = props.useSession((session) => session.running)
+      const [stop, toast] = useAction(t, 'dsh-hooks/stop', 'failed.cancel')
       useFollowing(props, migration)
       // A turn that has just ended should not leave its wait on show until the next poll.
       useEffect(() => watch(sessionId), [sessionId, running])
@@ -113,7 +115,9 @@ window.__ModuleLoader__.load({
       if (wait) {
         const time = seconds > 0 && t(`wait.${wait.kind}.in`, { time: duration(t, seconds) })
         const detail = [wait.code, wait.cause].filter(Boolean).join(': ')
-        return h(Bar, { state: 'warning', headline: t(`wait.${wait.kind}`, wait), time, detail })
+        // Between turns dsh has no Stop button of its own.
+        const cancel = !running && h(Button, { size: 'sm', variant: 'outline', onClick: () => stop({ sessionId }) }, t('cancel'))
+        return h(Bar, { state: 'warning', headline: t(`wait.${wait.kind}`, wait), time, detail }, cancel, toast)
       }
       if (!successor) return null
       const open = follow && h(Button, { size: 'sm', variant: 'outline', onClick: follow }, t('openSuccessor'))

@@ -5,7 +5,7 @@ window.__ModuleLoader__.load({
   async factory(require) {
     const { createElement: h, useState } = require('react')
     const { Button, Modal, SegmentedControl } = require('@deepseek-ai/dsh-client-ui-primitives')
-    const parts = ['api', 'fields', 'migrate', 'recoveries'].map((part) => require.async(`./client.${part}.js`))
+    const parts = ['api', 'fields', 'actions', 'recoveries'].map((part) => require.async(`./client.${part}.js`))
     const [{ activity, call, explain, feed }, { FieldRow, draftOf, valueOf }, { MigrateButton }, { Recoveries }] =
       await Promise.all(parts)
 
@@ -67,7 +67,7 @@ window.__ModuleLoader__.load({
         children,
         h(
           'footer',
-          null,
+          { 'data-edited': edited.length > 0 },
           h('p', { role: 'status', className: tone }, status),
           h(Button, { size: 'sm', variant: 'outline', onClick: () => setConfirming(true) }, t('restore')),
           h(Button, { size: 'sm', variant: 'primary', type: 'submit', disabled: edited.length === 0 }, t('save')),
@@ -113,7 +113,7 @@ window.__ModuleLoader__.load({
       const card = (plugin) =>
         h(Card, { key: plugin.name, t, localize, plugin }, plugin.name === 'migrate-on-429' && h(MigrateNow, props))
       return [
-        error && alert(error.status === 404 ? t('hostDown') : explain(t, error)),
+        error && alert(explain(t, error)),
         Object.entries(known?.refused ?? {}).map(([name, cause]) => alert(t('refused', { name, cause }))),
         known?.plugins.map(card),
       ]

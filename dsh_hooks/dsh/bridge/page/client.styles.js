@@ -32,7 +32,7 @@ window.__ModuleLoader__.load({
       box-sizing: border-box; display: flex; align-items: center; gap: 8px; min-height: 36px;
       width: calc(100% - 2 * var(--dsh-composer-side-clearance, 0px) - var(--inset));
       max-width: calc(var(--dsh-composer-card-max-width) - var(--inset));
-      margin: 0 auto; padding: 4px 4px 4px 12px; border-radius: var(--dsw-radius-md); font-size: 13px;
+      margin: 0 auto; padding: 4px 4px 4px 12px; border-radius: var(--dsw-radius-md); font-size: 13px; line-height: 18px;
       background: var(--dsw-specific-menu); backdrop-filter: var(--dsw-menu-backdrop-filter);
       box-shadow: var(--dsw-elevation-panel); color: var(--dsw-alias-label-primary);
     }
@@ -40,7 +40,7 @@ window.__ModuleLoader__.load({
     .dsh-hooks-notice [role='timer'] { margin-left: -4px; white-space: nowrap; }
     .dsh-hooks-notice button { flex: none; }
     .dsh-hooks-notice .dsh-hooks-cause {
-      display: -webkit-box; -webkit-box-orient: vertical; -webkit-line-clamp: 2; padding-right: 8px;
+      display: -webkit-box; -webkit-box-orient: vertical; -webkit-line-clamp: 2; margin: 3px 8px 3px 2px;
       white-space: normal; overflow-wrap: anywhere; color: var(--dsw-alias-label-tertiary);
     }
     .dsh-hooks-cause { flex: 1; min-width: 0; overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
@@ -69,6 +69,10 @@ window.__ModuleLoader__.load({
     .dsh-hooks-card header, .dsh-hooks-card footer { display: flex; align-items: center; gap: 8px; }
     .dsh-hooks-card header { margin-bottom: 4px; }
     .dsh-hooks-card footer { margin-top: 12px; }
+    /* A long card must not hide that its changes still need saving. */
+    .dsh-hooks-card footer[data-edited='true'] {
+      position: sticky; bottom: -24px; margin: 0 0 -10px; padding: 12px 0 10px; background: var(--dsw-alias-settings-card-fill);
+    }
     .dsh-hooks-card footer p { flex: 1; }
     .dsh-hooks-card button { flex: none; }
     .dsh-hooks-card pre, .dsh-hooks-card textarea {
