@@ -1,8 +1,10 @@
 """The host process, which the bridge starts and talks to on stdin and stdout."""
 
 import asyncio
+import gc
 import logging
 import os
+import select
 import sys
 import threading
 import time
@@ -14,7 +16,7 @@ from dsh_hooks._text import log_to_stderr
 from dsh_hooks.dsh._adapter import Adapter
 
 EXIT_PATIENCE = 2
-READ_SIZE = 256 * 1024
+READ_SIZE = 64 * 1024
 
 
 def _take_stdio() -> tuple[int, int]:
@@ -26,15 +28,39 @@ def _take_stdio() -> tuple[int, int]:
     return pipes
 
 
-def _read(pipe: int, loop: asyncio.AbstractEventLoop, protocol: asyncio.Protocol) -> None:
-    # A thread, because Windows cannot poll this pipe, and so that a hung plugin cannot outlive dsh.
-    with suppress(OSError, RuntimeError):
-        while data := os.read(pipe, READ_SIZE):
-            loop.call_soon_threadsafe(protocol.data_received, data)
-    with suppress(RuntimeError):
-        loop.call_soon_threadsafe(protocol.connection_lost, None)
-    time.sleep(EXIT_PATIENCE)
-    os._exit(1)
+def _read(pipe: int) -> bytes:
+    try:
+        return os.read(pipe, READ_SIZE)
+    except OSError:
+        return b""
+
+
+def _listen(pipe: int, protocol: asyncio.Protocol) -> None:
+    """Feed the pipe to the protocol. Once dsh is gone, exit even if a plugin hangs."""
+    loop = asyncio.get_running_loop()
+
+    def on_readable() -> None:
+        if data := _read(pipe):
+            protocol.data_received(data)
+        else:
+            loop.remove_reader(pipe)
+            protocol.connection_lost(None)
+
+    def until_dsh_is_gone() -> None:
+        if sys.platform == "win32":  # Its event loop cannot watch this pipe.
+            while data := _read(pipe):
+                loop.call_soon_threadsafe(protocol.data_received, data)
+            loop.call_soon_threadsafe(protocol.connection_lost, None)
+        else:
+            hang_up = select.poll()
+            hang_up.register(pipe, select.POLLHUP)
+            hang_up.poll()
+        time.sleep(EXIT_PATIENCE)
+        os._exit(1)
+
+    if sys.platform != "win32":  # Reading in the loop spares each request three thread switches.
+        loop.add_reader(pipe, on_readable)
+    threading.Thread(target=until_dsh_is_gone, daemon=True).start()
 
 
 async def _serve() -> None:
@@ -48,10 +74,10 @@ async def _serve() -> None:
                 pipe.flush()
 
         adapter = Adapter(write, lambda harness, config: Host(harness, config=config))
-        reading = (incoming, asyncio.get_running_loop(), adapter.peer)
-        threading.Thread(target=_read, args=reading, daemon=True).start()
+        _listen(incoming, adapter.peer)
         await adapter.serve()
 
 
 if __name__ == "__main__":
+    gc.freeze()  # What was imported stays, so no collection need walk it during a request.
     asyncio.run(_serve())

@@ -14,6 +14,11 @@ class VirtualClock(Clock):
     def __init__(self, start: float = 1_800_000_000) -> None:
         self.loop: asyncio.AbstractEventLoop = async_solipsism.EventLoop()
         self._start = start
+        self._tick()
+
+    def _tick(self) -> None:
+        # The loop takes a day with no timer for a deadlock.
+        self.loop.call_later(12 * 3600, self._tick)
 
     def now(self) -> float:
         return self._start + self.loop.time()

@@ -7,6 +7,9 @@ from uuid import uuid4
 
 from dsh_hooks.testing._model import Answer, Call
 
+COMPACTION_REQUEST = "acting as a compaction engine"
+"""dsh sends its tools with a compaction too, so only these words tell it from a step."""
+
 
 def _strings(value: object) -> Iterator[str]:
     if isinstance(value, str):
@@ -32,7 +35,7 @@ def read_call(body: Mapping[str, Any], headers: Mapping[str, str]) -> Call:
         tokens=len((system + conversation + json.dumps(tools)).encode(errors="replace")) // 4,
         conversation=conversation,
         system=system,
-        working=bool(tools) and "x-deepseek-harness-compact" not in headers,
+        working=bool(tools) and COMPACTION_REQUEST not in conversation,
         max_tokens=body.get("max_tokens") or body.get("max_completion_tokens"),
         session_id=headers.get("x-deepseek-harness-session-id"),
     )

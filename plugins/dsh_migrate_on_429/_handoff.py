@@ -133,7 +133,7 @@ class Handoff:
         }
         parts = [
             f"# Handoff {self.digest.generation + 1}",
-            "You are taking over a task from a conversation that grew too large.",
+            "You are taking over a task from an earlier conversation, which you cannot see.",
             "\n".join(_bullet(f"{name}: {value}") for name, value in facts.items() if value),
             *(f"## {title}\n\n" + "\n".join(items) for title, items in sections.items() if items),
             f"{_RULES} {footer}".strip(),

@@ -19,6 +19,7 @@ from dsh_hooks import (
     Request,
     RequestConfig,
     Route,
+    Section,
     Session,
     SessionEvent,
     Stop,
@@ -31,6 +32,12 @@ from dsh_migrate_on_429._recovery import OVERFLOW, Recovery
 from dsh_migrate_on_429._runner import Runner
 from dsh_migrate_on_429._settings import MigrateSettings
 from dsh_migrate_on_429._watch import COUNTED_CODES
+
+MOVED = Section(
+    "migrate-on-429",
+    "The task in this conversation was handed to another session, which has carried on with it. "
+    "Do not resume it here. Do only what the user's newest message asks.",
+)
 
 
 class MigrateOn429:
@@ -71,6 +78,7 @@ class MigrateOn429:
         if event.kind in ("turn-started", "user-message") and not session.subagent:
             self._api.active_session = session.id
         if event.kind == "turn-started":
+            watch.running = True
             watch.drop_pending()
         elif event.kind == "user-message":
             watch.clear()
@@ -87,9 +95,12 @@ class MigrateOn429:
     @hookimpl(wrapper=True, trylast=True)
     def system_prompt_assemble(self, session: Session) -> Generator[None, Prompt, Prompt]:
         prompt = yield
-        if pinned := self._watches[session.id].pinned:
-            model = {"provider": pinned.provider, "model": pinned.model}
-            return evolve(prompt, variables={**prompt.variables, **model})
+        watch = self._watches[session.id]
+        if watch.pinned is not None:
+            model = {"provider": watch.pinned.provider, "model": watch.pinned.model}
+            prompt = evolve(prompt, variables={**prompt.variables, **model})
+        if watch.successor is not None:
+            prompt = evolve(prompt, sections=(*prompt.sections, MOVED))
         return prompt
 
     @hookimpl(wrapper=True, trylast=True)
@@ -102,10 +113,16 @@ class MigrateOn429:
     @hookimpl
     def admit_request(self, request: Request, session: Session) -> Hold | Stop | None:
         watch = self._watches[session.id]
+        watch.running |= request.purpose == "agent"  # This host may have started in mid-turn.
         if watch.successor is None or request.purpose != "agent":
             return None
         if not watch.user_wrote:  # A late report or a finished job has woken it.
             return Stop(f"the task of this session moved to {watch.successor}")
+        heir = self._watches[watch.successor]
+        while heir.successor is not None:
+            heir = self._watches[heir.successor]
+        if not (heir.running or heir.migrating or heir.pending):
+            return None
         reason = "waiting until the session that took over this task is idle"
         return Hold(partial(self._successors_idle, watch.successor), reason)
 
@@ -150,6 +167,7 @@ class MigrateOn429:
     @hookimpl
     def turn_end(self, session: Session, end: TurnEnd) -> None:
         watch = self._watches[session.id]
+        watch.running = False
         if watch.successor is not None and end.kind != "aborted":
             self._context.spawn(partial(self._answered, session.id))
         failure, request = end.failure, watch.last_request

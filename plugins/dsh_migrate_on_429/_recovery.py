@@ -29,6 +29,7 @@ OVERFLOW = "CONTEXT_WINDOW_EXCEEDED"
 BARREN_GENERATIONS = 3
 FIRST_CONTINUE_DELAY = 2
 LONGEST_CONTINUE_DELAY = 60
+LONGEST_QUOTA_WAIT = 300
 
 
 class Recovery:
@@ -148,7 +149,7 @@ class Recovery:
         """A digest means migrate, and `None` means try again."""
         failure, watch = self._failure, self._watch
         watch.turn_streak += 1
-        if failure.code == "QUOTA" and failure.retry_after:
+        if failure.code == "QUOTA" and (failure.retry_after or 0) > LONGEST_QUOTA_WAIT:
             hint = "turn on reconnect's retryQuota to wait for that"
             return Stop(f"{self._cause} (it resets in {failure.retry_after:.0f} s; {hint})")
         if watch.turn_streak < self._context.settings.migrate_threshold:

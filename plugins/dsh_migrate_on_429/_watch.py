@@ -19,6 +19,7 @@ MOST_FAILURES = 100
 @define(eq=False)
 class Watch:
     successor: str | None = None
+    running: bool = False
     failed: bool = False
     """A migration failed, so nothing automatic happens until the user writes."""
     deciding: bool = False

@@ -69,15 +69,14 @@ def main():
         )
         reopened, stored = len(reopen_all(machine)), len(stored_sessions(machine.home))
         calls = machine.provider.calls
+    migrations = sum(task["migrations"] for task in done)
     finished = sum(task["finished"] for task in done)
     print(
-        f"{finished} of {SESSIONS} tasks finished in {minutes:.1f} minutes; each step done once: {once}"
+        f"{finished} of {SESSIONS} tasks finished in {minutes:.1f} minutes; each step once: {once}"
     )
     print(
         f"{len(calls)} requests, {sum(call.fault is not None for call in calls)} failed; ", end=""
     )
-    print(
-        f"{sum(task['migrations'] for task in done)} migrations; {reopened} of {stored} sessions reopen"
-    )
+    print(f"{migrations} migrations; {reopened} of {stored} sessions reopen")
     print("host MB, each minute:", " ".join(f"{each:.1f}" for each in memory[5::6]))
     assert finished == SESSIONS and once and reopened == stored

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from attrs import evolve
 
-from dsh_hooks import HarnessError, LocalSession, Prompt, Session, SessionEvent, converter
-from dsh_hooks.signals import GaveUp
+from dsh_hooks import HarnessError, LocalSession, Message, Prompt, Session, SessionEvent, converter
+from dsh_hooks.signals import GaveUp, Waiting
 from dsh_hooks.testing import Answer, SizeLimit, Status, ToolCall, file_task, file_writer
 from dsh_hooks.testing._rig import DEFAULT_CONFIG, MemoryRig
 from dsh_migrate_on_429._records import Records
@@ -95,6 +95,20 @@ def test_m7_the_old_session_sends_nothing_while_its_successor_works(rig, start, 
         migrations()[0].successor_id,
         old,
     ]
+
+
+def test_m6_a_migrated_session_answers_its_user_but_not_a_late_wake_up(rig, start):
+    start().provider.limit = SizeLimit(9000)
+    old = rig.send(TASK)
+    rig.finish(old)
+    rig.provider.limit, sent = SizeLimit(99_000), len(rig.provider.calls)
+    rig.wait(rig.harness.send(old, Message("A background job has finished.")))
+    rig.advance(60)
+    assert len(rig.provider.calls) == sent
+    rig.send("What did you do?", old)
+    rig.advance(60)
+    assert "handed to another session" in rig.provider.calls[sent].system
+    assert not rig.signals(Waiting)
 
 
 def test_m7_m10_a_sub_agent_that_will_not_stop_fails_the_migration(rig, start, migrations):

@@ -1,4 +1,5 @@
 import itertools
+import json
 import random
 
 import pytest
@@ -215,3 +216,16 @@ def test_nothing_happens_while_either_switch_is_off(rig, start, migrations, swit
     start(**{switch: False}).provider.limit = SizeLimit(9000)
     assert not rig.run(TASK).finished
     assert (len(refusals(rig)), migrations()) == (1, [])
+
+
+@pytest.mark.parametrize(("seconds", "finishes"), [(90, True), (7200, False)])
+def test_a_quota_that_resets_soon_is_waited_for_and_a_distant_one_is_named(
+    rig, start, seconds, finishes
+):
+    spent = {"error": {"type": "usage_limit_reached", "resets_in_seconds": seconds}}
+    start("reconnect").provider.script(Status(429, body=json.dumps(spent)))
+    assert rig.run().finished is finishes
+    assert [call.at - rig.provider.calls[0].at for call in rig.provider.calls[1:]] == [
+        90
+    ] * finishes
+    assert all("retryQuota" in each.reason for each in rig.signals(GaveUp))

@@ -46,7 +46,7 @@ export function forwardRequests(bridge) {
       step: state.step,
       maxTokens: options.maxTokens,
       purpose: own?.purpose ?? options.purpose ?? 'agent',
-      ...estimate(options),
+      ...estimate(options, agent.session),
     }
     const record = { request }
     if (own) own.record = record

@@ -1,5 +1,7 @@
 // A request's size in tokens. dsh's own meter copies the whole history on every call.
 const BYTES_PER_TOKEN = 4
+// dsh puts these into any new session too, so a handoff does not shed them.
+const INJECTED = new Set(['runtime-context', 'agent-instructions', 'skill-catalog'])
 const bytesOf = new WeakMap()
 
 /** dsh freezes messages and tool lists, so each is measured once. */
@@ -9,12 +11,13 @@ function measured(owner, content) {
   return bytes
 }
 
-export function estimate({ messages, tools, system }) {
-  let fixed = (tools ? measured(tools, tools) : 0) + (system?.length ?? 0)
+export function estimate({ messages, tools, system }, session) {
+  // dsh copies the tools for each step, while the list in its log lasts until they change.
+  const listed = tools && (session.requestHeader()?.tools ?? tools)
+  let fixed = (listed ? measured(listed, listed) : 0) + (system?.length ?? 0)
   let history = 0
   for (const message of messages) {
     const bytes = measured(message, message.content)
-    // dsh injects these again into any new session.
     const injected = message.role === 'system' || INJECTED.has(message.source?.kind)
     if (injected) fixed += bytes
     else history += bytes
@@ -22,5 +25,3 @@ export function estimate({ messages, tools, system }) {
   const tokens = (bytes) => Math.ceil(bytes / BYTES_PER_TOKEN)
   return { tokens: tokens(fixed + history), historyTokens: tokens(history) }
 }
-
-const INJECTED = new Set(['runtime-context', 'agent-instructions', 'skill-catalog'])
