@@ -122,9 +122,10 @@ class Section:
         try:
             return attrs.evolve(self.value, **{field.name: value})
         except (ValueError, TypeError) as error:
-            # A validator's message may quote the value.
-            reason = "" if field.secret or not error.args else f": {error.args[0]}"
-            raise ValueError(f"is not valid{reason}") from None
+            # A validator's message may quote the value, so a secret's help is given instead.
+            help = field.help if isinstance(field.help, str) else field.help[0]
+            reason = help if field.secret or not error.args else error.args[0]
+            raise ValueError(f"is not valid: {reason}" if reason else "is not valid") from None
 
     def shown(self, field: Field) -> Any:
         """A value as JSON, fit for display."""
