@@ -12,6 +12,7 @@ from attrs import evolve, frozen
 from dsh_hooks._decisions import Defer
 from dsh_hooks._spec import ANSWER_TYPES
 
+LONGEST_LINE = 2000
 log = logging.getLogger("dsh_hooks")
 running_plugin: ContextVar[str | None] = ContextVar("running_plugin", default=None)
 
@@ -29,12 +30,20 @@ class Call:
 
 
 class PluginOutput(io.TextIOBase):
-    """Stands in for stdout, and logs each write under the name of the plugin that made it."""
+    """Stands in for stdout, and logs each line under the name of the plugin that printed it."""
+
+    _line = ""
 
     def write(self, text: str) -> int:
-        if text.strip():
-            log.warning("plugin %s printed: %s", running_plugin.get() or "code", text.strip())
+        self._line += text
+        if "\n" in text or len(self._line) > LONGEST_LINE:
+            self.flush()
         return len(text)
+
+    def flush(self) -> None:
+        line, self._line = self._line.strip(), ""
+        if line:
+            log.warning("plugin %s printed: %s", running_plugin.get() or "code", line)
 
 
 class Guard:

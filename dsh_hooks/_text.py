@@ -9,7 +9,8 @@ LOG_PREFIX = "dsh-hooks: "
 _SECRET_NAME = re.compile(r"(?:^|_)(?:API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _SHORTEST_SECRET = 8
 _KEY_SHAPES = re.compile(
-    r"\b(?:sk|gsk|xai|hf)[-_][\w*-]{8,}"
+    # A prefix alone is no proof: hf_dataset_loader.py is a file.
+    r"\b(?:sk|gsk|xai|hf)[-_](?=[\w*-]{0,40}?(?:[a-zA-Z0-9]{16}|\d{4}|\*))[\w*-]{8,}"
     r"|\bAIza[\w-]{20,}"
     r"|(?<=[Bb]earer )[\w.~+/=*-]{16,}"
     r"|(?<![\w-])[\w-]{1,24}\*{3,64}[\w-]{2,24}"

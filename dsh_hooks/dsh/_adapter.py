@@ -123,8 +123,14 @@ class Adapter:
         return None if config == given else unstructure(config)
 
     async def _admit(self, params: Params) -> object:
-        request = self._requests[params["id"]] = structure(params, Request)
-        refusal = await self.host.admit_request(request)
+        request = structure(params, Request)
+        try:
+            refusal = await self.host.admit_request(request)
+        except BaseException:
+            # Told here, so that plugins hear of the end only after their holds have unwound.
+            self.host.request_finished(request, Outcome(cancelled=True))
+            raise
+        self._requests[request.id] = request
         return {"refusal": unstructure(refusal), "deadline": self.host.first_data_deadline(request)}
 
     def _classify(self, params: Params) -> object:

@@ -139,7 +139,7 @@ class _Reader:
         unfinished = [_describe(call, None) for call in self._open.values()]
         return Digest(
             words=[verbatim(text) for text in (*self._task, *self._words)],
-            files=redact("\0".join(self._files)).split("\0") if self._files else [],
+            files=verbatim("\0".join(self._files)).split("\0") if self._files else [],
             outputs=[clip(redact(text), 4000) for text in _last(self._outputs, KEPT_OUTPUTS)],
             calls=_last(calls, KEPT_CALLS),
             unfinished_calls=_last([*earlier.unfinished_calls, *unfinished], KEPT_CALLS),

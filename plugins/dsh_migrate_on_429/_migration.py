@@ -113,8 +113,9 @@ class Migrator:
             await asyncio.to_thread(self._records.begin, record)
             await self._harness.create_successor(old, new)
             self._watches[new].pinned = state.config
-            # A message that the user withdrew meanwhile is simply no longer there to drop.
-            drop = [each.id for each in state.queued if each in folded or each.automatic]
+            # Read again, so that a message that the user has edited meanwhile is passed on.
+            waiting = (await self._harness.inspect(old)).queued
+            drop = [each.id for each in waiting if each in folded or each.automatic]
             await self._harness.hand_over(old, new, message, drop)
         except BaseException:
             # If the harness is gone too, the record stays for the next start.

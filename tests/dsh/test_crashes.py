@@ -177,3 +177,34 @@ def test_the_host_exits_when_dsh_dies(machine):
         finally:
             process.kill()
     eventually(lambda: not host.is_running() or host.status() == "zombie", 10)
+
+
+def test_a_projects_env_file_cannot_steer_the_hosts_python(machine):
+    (machine.cwd / ".env").write_text("PYTHONPYCACHEPREFIX=planted\nOTHER=kept\n")
+    probe = "import os, sys\nfrom dsh_hooks import hookimpl\n@hookimpl\n"
+    probe += "def turn_end(): print('prefix', sys.pycache_prefix, os.environ['OTHER'])"
+    machine.add_plugin("probe", probe)
+    assert "prefix None kept" in machine.cli("run", "Say ok.").stderr
+
+
+RELOADER = """
+export function apply(ctx) {
+  let reloads = 0
+  ctx.on('session/event', (_, { type, data }) => {
+    if (type !== 'llm/retry' || !data.policyKey.startsWith('dsh-hooks') || reloads++) return
+    const row = [...ctx.get('loader').entries()].find(({ options }) => options.id === 'dsh-hooks')
+    setTimeout(() => row.fiber.restart(), 100)
+  })
+}
+"""
+
+
+def test_r6_reloading_the_bridge_ends_a_wait_and_leaves_the_session_loadable(machine):
+    reloader = machine.home / "reloader.mjs"
+    reloader.write_text(RELOADER)
+    rows = [row(), {"id": "reloader", "name": str(reloader)}]
+    (machine.home / "cordis.patch.yml").write_text(json.dumps([{"insert": rows}]))
+    machine.provider.script(Status(503, "down", {"retry-after": "2"}), Status(503), Cut())
+    with sdk(machine) as dsh:
+        assert dsh.run("Say ok.").final_response == "ok"
+    assert len(reopen_all(machine)) == 1

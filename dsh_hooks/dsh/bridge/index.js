@@ -15,6 +15,16 @@ export const inject = ['agents', 'sessions', 'llm']
 
 const SERVICES = ['sessionQuery', 'sessionPersistence', 'subagents', 'workspaceRegistry', 'connection']
 
+// Set by our commands and the test kit. Removed, so that a dsh that a tool starts is not affected.
+const launch = JSON.parse(process.env.DSH_HOOKS_LAUNCH ?? '{}')
+delete process.env.DSH_HOOKS_LAUNCH
+
+/** The host is not sandboxed, so a project's .env must not steer where Python finds its code. */
+function hostEnvironment(ctx) {
+  const fromProject = (name) => ctx.get('launchEnvironment')?.get(name)?.source === 'project-env'
+  return Object.fromEntries(Object.entries(process.env).filter(([name]) => !(/^PYTHON/i.test(name) && fromProject(name))))
+}
+
 /** What the parts of the bridge share. */
 class Bridge {
   /** The hooks that some plugin implements, and the HTTP routes, as the host last said. */
@@ -64,14 +74,12 @@ class Bridge {
 
 export async function apply(ctx, config) {
   const { python = 'python3', hangTimeoutMs = 15_000, ...settings } = config ?? {}
-  // Set by `dsh-hooks run` and the test kit. Removed, so that a dsh that a tool starts is not affected.
-  const launch = JSON.parse(process.env.DSH_HOOKS_LAUNCH ?? '{}')
-  delete process.env.DSH_HOOKS_LAUNCH
   const bridge = new Bridge(ctx, launch.followed === true)
   const commands = { services: () => [...inject, ...SERVICES.filter((service) => ctx.get(service))] }
   bridge.link = new Link({
     // -P: a module in the working directory must not shadow the host's own.
     command: launch.command ?? [launch.python ?? python, '-P', '-m', 'dsh_hooks.dsh'],
+    env: hostEnvironment(ctx),
     greeting: () => ({ config: settings }),
     commands,
     hangTimeoutMs,

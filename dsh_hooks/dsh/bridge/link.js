@@ -15,6 +15,7 @@ export const say = (text) => process.stderr.write(`dsh-hooks: ${text}\n`)
 /** Emits `up`, `down` and each notification's method. `commands` answer the host's calls. */
 export class Link extends EventEmitter {
   up = false
+  closed = false
   /** Settles once the first start has succeeded or failed. */
   firstStart
   #child
@@ -24,11 +25,10 @@ export class Link extends EventEmitter {
   #failures = 0
   #silentPings = 0
   #restart
-  #closed = false
 
-  constructor({ command, greeting, commands, hangTimeoutMs }) {
+  constructor({ command, env, greeting, commands, hangTimeoutMs }) {
     super()
-    Object.assign(this, { command, greeting, commands, hangTimeoutMs })
+    Object.assign(this, { command, env, greeting, commands, hangTimeoutMs })
   }
 
   start() {
@@ -42,7 +42,7 @@ export class Link extends EventEmitter {
     try {
       // Its own process group: Ctrl-C is for dsh, and the host ends when its stdin does.
       const detached = process.platform !== 'win32'
-      child = spawn(program, args, { stdio: ['pipe', 'pipe', 'inherit'], detached, windowsHide: true })
+      child = spawn(program, args, { stdio: ['pipe', 'pipe', 'inherit'], env: this.env, detached, windowsHide: true })
     } catch (error) {
       return this.#lost(error.message, startedAt)
     }
@@ -86,7 +86,7 @@ export class Link extends EventEmitter {
     this.#calls.clear()
     this.#served.clear()
     this.emit('down')
-    if (this.#closed) return
+    if (this.closed) return
     if (Date.now() - startedAt > STABLE_AFTER_MS) this.#failures = 0
     if (this.#failures === 0) {
       say(`the Python host is not running (${why}); dsh carries on by its own rules until it is back`)
@@ -168,7 +168,7 @@ export class Link extends EventEmitter {
   }
 
   async close() {
-    this.#closed = true
+    this.closed = true
     clearTimeout(this.#restart)
     const child = this.#child
     if (child === undefined) return

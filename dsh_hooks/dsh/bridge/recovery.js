@@ -8,6 +8,8 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1
 export function forwardFailures(bridge) {
   const { ctx, link } = bridge
   const pending = new Map()
+  // A reloaded bridge counts from 1 again, so its retries must be a chain of their own.
+  const instance = randomUUID().slice(0, 8)
 
   async function recover(payload, next) {
     const { agent, signal, retryPolicy } = payload
@@ -21,7 +23,7 @@ export function forwardFailures(bridge) {
     if (signal.aborted) return
     if (resend === undefined) {
       // The host is gone. A retry that it had scheduled stands; all else is up to dsh.
-      if (recovery.scheduled === undefined) return recovery.downstream ?? next()
+      if (recovery.scheduled === undefined || link.closed) return recovery.downstream ?? next()
       const left = Math.min(recovery.dueAt - Date.now(), LONGEST_TIMER_MS)
       resend = await sleep(Math.max(left, 0), true, { signal }).catch(() => false)
     }
@@ -56,7 +58,7 @@ export function forwardFailures(bridge) {
         ...scheduled,
         ...(maxRetries >= scheduled.retry ? { mode: 'normal', maxRetries } : { mode: 'always' }),
         provider,
-        policyKey: `dsh-hooks:${by}`,
+        policyKey: `dsh-hooks:${instance}:${by}`,
         delayMs: Math.min(delayMs, LONGEST_TIMER_MS),
         failure: failureToDsh(failure, recovery.payload.failure),
       })
