@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,6 +17,8 @@ ROW_ID = "dsh-hooks"
 BRIDGE = Path(__file__).with_name("bridge") / "index.js"
 PATCH_NAME = "cordis.patch.yml"
 BOM = "\ufeff"
+_NEWLINE = re.compile(r"\r\n?|\n")
+_ITEM_START = re.compile(r"(?<![^\r\n]) *-(?=\s)")
 log = logging.getLogger("dsh_hooks")
 
 
@@ -119,7 +122,7 @@ class PatchFile:
                 self._splice(node.start_mark.index, _end(node), _quoted(value))
 
     def _append(self, row: Mapping[str, Any]) -> None:
-        root, newline = self._root, "\r\n" if "\r\n" in self.text else "\n"
+        root, newline = self._root, next(iter(_NEWLINE.findall(self.text)), "\n")
         if root is not None and root.flow_style:
             at = root.start_mark.index + len("[")
             self._splice(at, at, _quoted({"insert": [row]}) + ", " * bool(root.value))
@@ -144,8 +147,10 @@ class PatchFile:
             assert parent is not None
             start, end = node.start_mark.index, _end(node)
             if not parent.flow_style:
-                start = self.text.rfind("\n", 0, self.text.rindex("-", 0, start)) + 1
-                end = self.text.find("\n", end - 1) + 1 or len(self.text)
+                dashes = [*_ITEM_START.finditer(self.text, 0, start)]
+                start = dashes[-1].start()
+                line_end = _NEWLINE.search(self.text, end - 1)
+                end = line_end.end() if line_end else len(self.text)
             elif node is not parent.value[-1]:
                 end = self.text.index(",", end) + 1
                 end += self.text.startswith(" ", end)
@@ -156,7 +161,22 @@ class PatchFile:
             self._splice(start, end, "")
 
     def _splice(self, start: int, end: int, text: str) -> None:
+        theirs = self._theirs()
         self._parse(self.text[:start] + text + self.text[end:])
+        if self._theirs() != theirs:
+            raise PatchError(
+                f"{self.path} is laid out in a way that we cannot edit; it was left alone"
+            )
+
+    def _theirs(self) -> list[dict[str, Any]]:
+        """Every entry, without our row."""
+        entries = self.entries
+        for entry in entries:
+            if isinstance(rows := entry.get("insert"), list):
+                entry["insert"] = [
+                    r for r in rows if not isinstance(r, dict) or r.get("id") != ROW_ID
+                ]
+        return [entry for entry in entries if entry != {"insert": []}]
 
     def save(self) -> None:
         try:

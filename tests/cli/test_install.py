@@ -23,6 +23,7 @@ FILES = {
     "empty list": "# Nothing yet.\n[]\n",
     "comments and tags": THEIRS,
     "CRLF and BOM": "\ufeff" + THEIRS.replace("\n", "\r\n") + "\r\n",
+    "CR alone": THEIRS.replace("\n", "\r"),
     "document markers": f"---\n{THEIRS}\n...\n",
     "indented": "  - id: a\n    config: |\n      text\n",
     "flow": '[\n  {"id": "a"}, {"id": "b"}\n]',
