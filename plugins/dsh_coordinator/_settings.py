@@ -2,7 +2,31 @@
 
 from attrs import frozen
 
+from dsh_coordinator._traffic import Limit
 from dsh_hooks import setting
+
+REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
+
+
+@frozen
+class KnownLimit:
+    """A limit of each model of `provider`, or of one `provider/model`. 0 means no limit."""
+
+    route: str
+    tokens_per_minute: int = setting(0, "Tokens a minute", minimum=0)
+    requests_per_minute: int = setting(0, "Requests a minute", minimum=0)
+    concurrent: int = setting(0, "Requests at once", minimum=0)
+
+    def covers(self, route: str) -> bool:
+        return f"{route}/".casefold().startswith(f"{self.route.strip()}/".casefold())
+
+    def describe(self) -> list[Limit]:
+        limits = (
+            ("tokens", self.tokens_per_minute, 60),
+            ("requests", self.requests_per_minute, 60),
+            ("concurrent", self.concurrent, None),
+        )
+        return [Limit(unit, limit, seconds, "settings") for unit, limit, seconds in limits if limit]
 
 
 @frozen
@@ -43,3 +67,34 @@ class CoordinatorSettings:
         minimum=5000,
         maximum=600_000,
     )
+    pacing: bool = setting(
+        True,
+        ("Pace sessions together", "统一调度会话"),
+        (
+            "At a rate limit requests take turns, and in an outage one tests the provider for all.",
+            "遇到限流时请求排队发送；服务中断时只由一个请求探测。",
+        ),
+    )
+    known_limits: tuple[KnownLimit, ...] = setting(
+        (),
+        ("Known limits", "已知限额"),
+        (
+            'Optional, as limits are learned: [{"route": "provider/model", "tokensPerMinute": '
+            '100000, "requestsPerMinute": 60, "concurrent": 4}]',
+            '可选，限额会自动学习：[{"route": "provider/model", "tokensPerMinute": 100000, '
+            '"requestsPerMinute": 60, "concurrent": 4}]',
+        ),
+    )
+    store_url: str = setting(
+        "",
+        ("Shared store", "共享存储"),
+        (
+            "A redis:// URL, for several machines. If empty, this machine's processes use a file.",
+            "多台机器可填 redis:// 地址。留空则本机进程通过文件共享。",
+        ),
+        secret=True,
+    )
+
+    def __attrs_post_init__(self) -> None:
+        if self.store_url.strip() and not self.store_url.strip().lower().startswith(REDIS_SCHEMES):
+            raise ValueError(f"it must be empty or begin with {' or '.join(REDIS_SCHEMES)}")

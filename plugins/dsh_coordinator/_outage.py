@@ -1,0 +1,53 @@
+"""An outage that several sessions share, in which one request at a time tests the route."""
+
+import math
+from collections.abc import Sequence
+
+from dsh_coordinator._traffic import Sent
+
+CODES = frozenset({"SERVER", "TRANSPORT", "TIMEOUT"})
+FAILURES, LOOK_BACK = 3, 8
+SHORTEST_GAP, USUAL_GAP, LONGEST_GAP = 0.5, 3.0, 15.0
+LONGEST_PATIENCE = 30.0
+FORGOTTEN_AFTER = 120.0
+
+
+def shared(log: Sequence[Sent]) -> bool:
+    """Whether the latest requests, of more than one session, all found the provider down."""
+    sessions: list[str] = []
+    for sent in reversed(log[-LOOK_BACK:]):
+        if sent.fate == "served" or (sent.fate == "open" and sessions):
+            break
+        if sent.fate == "down":
+            sessions.append(sent.session)
+    return len(sessions) >= FAILURES and len(set(sessions)) > 1
+
+
+class Outage:
+    def __init__(self, failed: Sent) -> None:
+        self.since = failed.ended
+        self._failed = failed
+
+    def failed(self, sent: Sent) -> None:
+        if sent.at >= self._failed.at:
+            self._failed = sent
+
+    def ends_at(self, log: Sequence[Sent]) -> float:
+        """A probe that outlasts the last failure well is being answered: no need to see it end."""
+        failed = self._failed
+        patience = min(2 * (failed.ended - failed.at) + 0.1, LONGEST_PATIENCE)
+        moment = failed.ended + FORGOTTEN_AFTER
+        for sent in reversed(log[-LOOK_BACK:]):
+            if sent is failed:
+                break
+            if sent.counts:
+                moment = min(moment, sent.at + patience, sent.ended)
+        return moment
+
+    def probe_at(self, log: Sequence[Sent]) -> float:
+        last = log[-1]
+        if last.fate == "open":
+            return math.inf
+        lasted = last.ended - self.since
+        gap = min(max(min(lasted, USUAL_GAP), SHORTEST_GAP, lasted / 200), LONGEST_GAP)
+        return last.ended + gap

@@ -1,0 +1,73 @@
+from itertools import pairwise
+
+import pytest
+
+from benchmarks.fleet import Work, run
+from dsh_hooks.testing import Limit, Reset, Status, file_task
+from support import ALL
+
+
+def down_for(rig, seconds, fault):
+    ends = rig.clock.now() + seconds
+    rig.provider.rule = lambda call: fault if call.at < ends else None
+    return ends
+
+
+@pytest.mark.parametrize("processes", [1, 3])
+@pytest.mark.parametrize("fault", [Status(503), Reset()], ids=repr)
+def test_one_request_probes_an_outage_and_its_success_wakes_everyone(fault, processes):
+    def rule(seconds):
+        return fault if 5 < seconds < 65 else None
+
+    result = run("dsh-hooks", Work(16, 6), Limit(), seed=1, rule=rule, processes=processes)
+    assert result.finished == 16
+    assert result.refusals <= 45
+    assert max(result.lags(65)) < 4
+
+
+def test_two_sessions_deep_in_backoff_still_resume_promptly(rig):
+    ends = down_for(rig.start(*ALL), 500, Status(503))
+    sessions = [rig.send("Say ok.") for _ in range(2)]
+    assert all(rig.finish(session).finished for session in sessions)
+    assert rig.clock.now() - ends < 4
+
+
+@pytest.mark.parametrize("status", [503, 429])
+def test_a_session_that_fails_alone_keeps_reconnects_schedule(rig, status):
+    down_for(rig.start("coordinator", "reconnect"), 150, Status(status))
+    assert rig.run().finished
+    gaps = [round(b.at - a.at) for a, b in pairwise(rig.provider.calls)]
+    assert gaps[5:] == [1, 2, 4, 8, 16, 32, 60, 60]
+
+
+@pytest.mark.parametrize("status", [503, 429])
+def test_a_stated_wait_is_never_cut_short(rig, status):
+    down_for(rig.start(*ALL), 10, Status(status, headers={"retry-after": "45"}))
+    began = rig.clock.now()
+    sessions = [rig.send("Say ok.") for _ in range(3)]
+    rig.advance(15)
+    rig.send("Say ok.")
+    assert all(rig.finish(session).finished for session in sessions)
+    refused = {call.session_id for call in rig.provider.calls if call.fault}
+    again = [call.at for call in rig.provider.calls if call.answer and call.session_id in refused]
+    assert min(again) - began >= 45
+
+
+def test_sessions_that_fail_for_reasons_of_their_own_do_not_hold_up_the_rest(rig):
+    rig.start(*ALL).provider.rule = lambda call: Status(500) if "bad" in call.conversation else None
+    rig.provider.latency = lambda call: 5
+    for _ in range(3):
+        rig.send("bad")
+    began = rig.clock.now()
+    assert rig.run(file_task("good", 59)).finished
+    assert rig.clock.now() - began < 300 + 15
+    assert sum(call.fault is not None for call in rig.provider.calls) < 60
+
+
+def test_cancelling_the_probe_strands_nobody(rig):
+    down_for(rig.start(*ALL), 30, Status(503))
+    sessions = [rig.send("Say ok.") for _ in range(4)]
+    rig.advance(10)
+    for call in rig.provider.calls[-2:]:
+        rig.wait(rig.harness.cancel(call.session_id))
+    assert sum(rig.finish(session).finished for session in sessions) == 2

@@ -1,0 +1,222 @@
+from statistics import fmean
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks.fleet import Work, floor, run
+from dsh_hooks import LocalSession, RequestConfig, Session
+from dsh_hooks.signals import Migrated, Waiting
+from dsh_hooks.testing import (
+    ConcurrencyLimit,
+    FixedWindow,
+    Limit,
+    SizeLimit,
+    SlidingWindow,
+    Status,
+    TokenBucket,
+    file_task,
+)
+from support import ALL
+
+WORK = Work(8, 30)
+
+
+def holds(rig):
+    return [wait for wait in rig.signals(Waiting) if wait.kind == "hold"]
+
+
+def crowd(rig, sessions, steps, tokens=20):
+    rig.provider.latency = lambda call: 2
+    return [rig.send(file_task(f"s{number}", steps, tokens)) for number in range(sessions)]
+
+
+def finished(rig, sessions):
+    return all(rig.finish(session).finished for session in sessions)
+
+
+@pytest.mark.parametrize(
+    ("limit", "slack"),
+    [
+        (TokenBucket(150_000), 1.05),
+        (TokenBucket(150_000, charge=0.25), 1.05),
+        (TokenBucket(20, unit="requests", burst=3), 1.05),
+        (FixedWindow(200_000, offset=17), 1.15),
+        (SlidingWindow(20, unit="requests"), 1.15),
+        (ConcurrencyLimit(3), 1.15),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_an_unannounced_limit_is_learned_and_used_in_full(limit, slack):
+    result = run("dsh-hooks", WORK, limit, seed=1)
+    assert result.finished == 8
+    assert result.seconds <= slack * floor(result, WORK, limit)
+    assert result.refusals <= 0.1 * len(result.accepted)
+
+
+@pytest.mark.parametrize("kind", [TokenBucket, FixedWindow, SlidingWindow])
+def test_an_announced_limit_is_hardly_ever_hit(kind):
+    limit = kind(200_000, announce=True)
+    result = run("dsh-hooks", WORK, limit, seed=1)
+    assert result.seconds <= 1.15 * floor(result, WORK, limit)
+    assert result.refusals <= 5
+
+
+@pytest.mark.parametrize(
+    ("limit", "known"),
+    [
+        (SlidingWindow(20, unit="requests"), {"route": "provider", "requestsPerMinute": 20}),
+        (FixedWindow(200_000), {"route": "Provider/Model", "tokensPerMinute": "200000"}),
+        (ConcurrencyLimit(2), {"route": "provider", "concurrent": 2}),
+    ],
+)
+def test_a_limit_from_settings_is_never_exceeded(limit, known):
+    result = run("dsh-hooks", Work(8, 10), limit, seed=1, settings={"knownLimits": [known]})
+    assert (result.finished, result.refusals) == (8, 0)
+
+
+@pytest.mark.parametrize("factor", [3, 1 / 3])
+def test_a_limit_that_rises_or_falls_is_followed(factor):
+    limit = TokenBucket(200_000, burst=60_000)
+
+    def change(seconds):
+        limit.limit = 200_000 * (factor if seconds > 200 else 1)
+
+    result = run("dsh-hooks", Work(12, 45 if factor > 1 else 20, growth=0), limit, 1, rule=change)
+    late = [call for call in result.calls if call.at > result.calls[-1].at - 100][:-12]
+    rate = sum(call.tokens for call in late[1:] if not call.fault) / (late[-1].at - late[0].at)
+    assert rate * 60 == pytest.approx(200_000 * factor, rel=0.2)
+    assert result.refusals <= 0.2 * len(result.accepted)
+
+
+@settings(max_examples=12)
+@given(
+    kind=st.sampled_from([TokenBucket, FixedWindow, SlidingWindow]),
+    requests=st.integers(2, 15),
+    seconds=st.floats(1, 90),
+    sessions=st.integers(1, 12),
+    latency=st.floats(0, 20),
+    announce=st.booleans(),
+)
+def test_every_session_finishes_under_any_limit(
+    kind, requests, seconds, sessions, latency, announce
+):
+    limit = kind(requests, seconds, unit="requests", announce=announce)
+    result = run("dsh-hooks", Work(sessions, 4, latency=latency), limit, seed=1)
+    assert result.finished == sessions
+
+
+def test_nothing_is_held_on_a_route_that_has_shown_no_limit(rig):
+    rig.start(*ALL).provider.script(None, Status(429), None, None, Status(500), None, Status(400))
+    sessions = crowd(rig, 10, 5)
+    assert sum(rig.finish(session).finished for session in sessions) == 9
+    assert not holds(rig)
+
+
+def test_a_few_stray_refusals_slow_a_route_only_briefly(rig):
+    rig.start(*ALL).provider.script(*[None] * 12, *[Status(429)] * 4)
+    began = rig.clock.now()
+    assert finished(rig, crowd(rig, 8, 30))
+    sent = [call.at - began for call in rig.provider.calls if call.session_id == "session-1"]
+    assert sent[-1] < 30 * 2 + 20
+    assert sent[-1] - sent[-11] == pytest.approx(10 * 2, abs=1)
+
+
+def test_a_limit_on_one_model_holds_nobody_on_another(rig):
+    rig.start(*ALL).provider.rule = lambda call: Status(429) if call.model != "free" else None
+    crowd(rig, 4, 3)
+    rig.advance(10)
+    rig.harness.open(LocalSession(Session("other"), RequestConfig("deepseek-official", "free")))
+    assert rig.finish(rig.send(file_task("x", 3), "other")).finished
+    assert holds(rig)
+    assert "other" not in {wait.session_id for wait in holds(rig)}
+
+
+def test_a_held_request_is_visible_and_can_be_cancelled(rig):
+    rig.start(*ALL).provider.limit = TokenBucket(30_000)
+    sessions = crowd(rig, 8, 3)
+    rig.advance(30)
+    held = next(each for each in rig.host.status()["waitingSessions"] if each["kind"] == "hold")
+    assert "limit of deepseek-official/deepseek-v4-flash" in held["cause"]
+    rig.wait(rig.harness.cancel(held["session"]))
+    sent = len(rig.provider.calls)
+    assert [s for s in sessions if not rig.finish(s).finished] == [held["session"]]
+    assert held["session"] not in {call.session_id for call in rig.provider.calls[sent:]}
+
+
+@pytest.mark.parametrize(
+    "change", [("coordinator", "pacing", False), ("dsh-hooks", "disabled", "coordinator")]
+)
+def test_turning_pacing_off_releases_held_requests(rig, change):
+    rig.start(*ALL).provider.limit = SlidingWindow(30_000)
+    sessions = crowd(rig, 8, 1)
+    rig.advance(30)
+    rig.provider.limit = Limit()
+    rig.host.settings.save(change[0], {change[1]: change[2]})
+    rig.send("Any hook makes the host look at its settings.")
+    began = rig.clock.now()
+    assert finished(rig, sessions)
+    assert rig.clock.now() - began < 10
+
+
+def test_a_person_who_has_just_typed_goes_first(rig):
+    rig.start(*ALL).provider.limit = TokenBucket(60_000)
+    crowd(rig, 16, 10)
+    rig.advance(200)
+    config = rig.harness.get("session-1").config
+    rig.harness.open(LocalSession(Session("person", interactive=True), config))
+    sent = len(rig.provider.calls)
+    assert rig.finish(rig.send("Say ok.", "person")).finished
+    assert rig.provider.calls[sent].session_id == "person"
+
+
+@pytest.mark.parametrize("kind", [TokenBucket, FixedWindow, SlidingWindow])
+def test_a_saturated_provider_causes_no_migrations_and_serves_large_requests(rig, kind):
+    rig.start(*ALL).provider.limit = kind(60_000, charge=0.25)
+    sessions = [*crowd(rig, 8, 10), rig.send(file_task("large", 3, 12_000))]
+    assert finished(rig, sessions)
+    assert max(call.tokens for call in rig.provider.calls if call.answer) > 40_000
+    assert not rig.signals(Migrated)
+
+
+def test_a_provider_that_refuses_everything_for_an_hour_causes_no_migrations(rig):
+    began = rig.start(*ALL).clock.now()
+    rig.provider.rule = lambda call: Status(429) if 5 < call.at - began < 3600 else None
+    assert finished(rig, crowd(rig, 6, 6, tokens=2000))
+    assert rig.clock.now() - began < 3750
+    assert not rig.signals(Migrated)
+
+
+@pytest.mark.parametrize("explain", [False, True])
+def test_an_oversized_session_migrates_and_delays_no_healthy_one(rig, explain):
+    rig.start(*ALL).provider.limit = SizeLimit(20_000, explain)
+    sessions = [*crowd(rig, 4, 50), rig.send(file_task("large", 5, 4000))]
+    assert finished(rig, sessions)
+    assert [each.session_id for each in rig.signals(Migrated)] == sessions[-1:]
+    assert not holds(rig)
+
+
+@pytest.mark.parametrize("charge", [0, 0.25])
+def test_an_oversized_session_on_a_saturated_route_migrates_and_starves_nobody(rig, charge):
+    rig.start(*ALL).provider.limit = TokenBucket(60_000, charge=charge)
+    sessions = [*crowd(rig, 6, 25), large := rig.send(file_task("large", 2, 60_000))]
+    rig.patience = 3600
+    rig.until(lambda: rig.signals(Migrated), step=1)
+    calls = rig.provider.calls
+    refused = [call.at for call in calls if call.tokens > 60_000]
+    assert refused[5] - refused[0] < 90
+    assert all(rig.finish(session).finished for session in sessions[:-1])
+    assert large in {each.session_id for each in rig.signals(Migrated)}
+    assert not {each.session_id for each in rig.signals(Migrated)} & set(sessions[:-1])
+    served = [call for call in calls if call.answer and call.session_id in sessions[:-1]]
+    assert fmean(call.tokens for call in served) * len(served) / (served[-1].at - calls[0].at) > 600
+
+
+@pytest.mark.harness("dsh")
+def test_sessions_of_the_real_dsh_take_turns(rig):
+    rig.provider.limit = TokenBucket(6, unit="requests", charge=0.25)
+    sessions = crowd(rig.start(*ALL), 5, 3)
+    assert finished(rig, sessions)
+    assert len(set(rig.provider.written)) == len(rig.provider.written) == 15
+    assert holds(rig)
+    assert sum(call.fault is not None for call in rig.provider.calls) <= 20
