@@ -16,8 +16,8 @@ from dsh_hooks import backoff
 TELLING, TELLING_FOR = 200, 150.0
 """Guesses are judged by this many answers, or more if they come quickly."""
 SURPRISING = 0.01
-LEAST_RISK, FIRST_RISK, OVERLAPPING_RISK = 0.02, 0.4, 0.08
-FIRST_RUN, RUN_GROWTH, LONGEST_RUN = 4, 1.6, 50
+LEAST_RISK, FIRST_RISK, OVERLAPPING_RISK = 0.02, 0.35, 0.08
+FIRST_RUN, RUN_GROWTH, LONGEST_RUN = 5, 2.0, 50
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 15.0
 ROUNDS_AFTER_SURPRISE, MEMORY_OF_SURPRISE, DARES_TO_DOUBT = 2, 0.3, 4
 STRETCH = 3
@@ -65,7 +65,7 @@ class Learner:
 
     @property
     def practised(self) -> bool:
-        return self._rounds >= 4
+        return self._rounds >= 3
 
     @property
     def outgrown(self) -> bool:

@@ -32,10 +32,10 @@ class Outage:
         if sent.at >= self._failed.at:
             self._failed = sent
 
-    def ends_at(self, log: Sequence[Sent]) -> float:
+    def ends_at(self, log: Sequence[Sent], lag: float) -> float:
         """A probe that outlasts the last failure well is being answered: no need to see it end."""
         failed = self._failed
-        patience = min(2 * (failed.ended - failed.at) + 0.1, LONGEST_PATIENCE)
+        patience = min(2 * (failed.ended - failed.at) + 0.2 + lag, LONGEST_PATIENCE)
         moment = failed.ended + FORGOTTEN_AFTER
         for sent in reversed(log[-LOOK_BACK:]):
             if sent is failed:
@@ -49,5 +49,5 @@ class Outage:
         if last.fate == "open":
             return math.inf
         lasted = last.ended - self.since
-        gap = min(max(min(lasted, USUAL_GAP), SHORTEST_GAP, lasted / 200), LONGEST_GAP)
+        gap = min(max(min(lasted + SHORTEST_GAP, USUAL_GAP), lasted / 200), LONGEST_GAP)
         return last.ended + gap

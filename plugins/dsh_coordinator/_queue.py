@@ -3,7 +3,6 @@
 import asyncio
 import math
 from bisect import bisect_left, insort
-from collections import Counter
 from heapq import merge
 from itertools import count, islice
 from operator import attrgetter
@@ -40,7 +39,8 @@ class Queue:
         self._refused: dict[str, Claim] = {}
         self._sleepers: dict[str, None] = {}
         """Sessions in backoff because the provider was down."""
-        self._missed: Counter[str] = Counter()
+        self._failing: dict[str, tuple[float, int]] = {}
+        """For each that finds it down: the latest success of another, and how many it missed."""
         self._stirred = asyncio.Event()
         self._serving = False
 
@@ -92,7 +92,7 @@ class Queue:
         if claim.misfit or (request.purpose == "probe" and not (refused and refused.misfit)):
             return True
         if route.outage is not None:
-            return self._missed[claim.session] >= RECOVERIES_MISSED
+            return self._fails_alone(claim.session)
         stated = route.announced or self._context.settings.known_limits
         return not stated and not self._guessing(claim, now, len(self.line))
 
@@ -121,8 +121,8 @@ class Queue:
             if failure is not None and request.purpose == "agent":
                 sent.wait = failure.retry_after or 0.0
                 self._failed(claim, sent)
-            elif self._missed and outcome.succeeded and request.purpose == "agent":
-                del self._missed[claim.session]
+            elif self._failing and outcome.succeeded and request.purpose == "agent":
+                self._failing.pop(claim.session, None)
             self.route.ended(sent)
         self.changed = True
         if self._serving or (self.route.outage and self._sleepers):
@@ -135,12 +135,18 @@ class Queue:
             return "other" if outcome.cancelled else "served"
         if failure.code == "RATE_LIMIT":
             return "misfit" if failure.oversized or claim.misfit else "refused"
-        shared = failure.code in _outage.CODES and self._missed[claim.session] < RECOVERIES_MISSED
+        shared = failure.code in _outage.CODES and not self._fails_alone(claim.session)
         return "down" if shared else "other"
+
+    def _fails_alone(self, session_id: str) -> bool:
+        return self._failing.get(session_id, (0, 0))[1] >= RECOVERIES_MISSED
 
     def _failed(self, claim: Claim, sent: Sent) -> None:
         if sent.fate == "down":
             self._sleepers[claim.session] = None
+            seen, missed = self._failing.get(claim.session, (sent.at, 0))
+            served_at = self.route.served_at
+            self._failing[claim.session] = max(seen, served_at), missed + (served_at > seen)
         if sent.fate not in ("refused", "misfit"):
             return
         self._refused[claim.session] = claim
@@ -156,7 +162,7 @@ class Queue:
     def forget(self, session_id: str) -> None:
         """The session's turn is over, so no retry is coming."""
         self._sleepers.pop(session_id, None)
-        self._missed.pop(session_id, None)
+        self._failing.pop(session_id, None)
         if claim := self._refused.pop(session_id, None):
             self._leave(claim)
             self.stir()
@@ -233,12 +239,11 @@ class Queue:
         route, wake = self.route, self._context.host.wake
         if route.outage is None:
             return math.inf
-        ends_at = route.outage.ends_at(route.log)
+        ends_at = route.outage.ends_at(route.log, route.lag)
         if not self._context.settings.pacing:
             route.outage = None
         elif ends_at <= now:
             route.outage, self.changed = None, True
-            self._missed.update(self._sleepers.keys())
             for session_id in self._sleepers:
                 wake(session_id)
             self._sleepers.clear()

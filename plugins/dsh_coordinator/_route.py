@@ -20,6 +20,8 @@ LONGEST_QUIET = 62.0
 """After this long with nothing sent, a limit by the minute has nothing more to give."""
 FORGOTTEN_AFTER = 600.0
 COMPANY_FOR = 180.0
+BOUTS_ALONE = 3
+"""A session on its own is paced once refusals have come back this often after successes."""
 TRANSIT = 0.25
 """Added to a known limit's window, as requests take varying times to arrive."""
 
@@ -42,7 +44,8 @@ class Route:
         self._smallest_refused = math.inf
         self._first_refusal = Sent(0, "", 0, 0)
         self._several_refused = False
-        self._served_at = -math.inf
+        self._bouts = 0
+        self.served_at = -math.inf
         self._refusal_times: deque[float] = deque(maxlen=8)
         self._surprises = deque([-math.inf] * 2, maxlen=2)
         self._other_session_at = -math.inf
@@ -65,7 +68,7 @@ class Route:
         self.running -= 1
         if sent.fate == "served":
             self.largest_served = max(self.largest_served, sent.tokens)
-            self._served_at = max(self._served_at, sent.at)
+            self.served_at = max(self.served_at, sent.at)
         elif sent.fate == "refused":
             self._refused(sent)
         elif sent.fate == "down":
@@ -93,7 +96,8 @@ class Route:
             self.limited = True
         elif not self.limited:
             self._smallest_refused, self._first_refusal = math.inf, sent
-            self._several_refused = False
+            self._several_refused, self._bouts = False, 0
+        self._bouts += self.served_at > self.refused_at
         self._several_refused |= sent.session != self._first_refusal.session
         self._smallest_refused = min(self._smallest_refused, sent.tokens)
         self.refused_at = max(self.refused_at, sent.ended)
@@ -109,18 +113,18 @@ class Route:
             self.limited, self._learner = False, None
 
     def guesses_apply(self, session: str, tokens: int, now: float, queued: bool) -> bool:
-        """Not to a session on its own, nor where size alone explains why others were refused."""
+        """Not where size alone explains the refusals, nor at first to a session on its own."""
         if not self.limited:
             return False
         if self.largest_served < self._smallest_refused and (
             tokens < self._smallest_refused
             or not self._several_refused
-            or self._served_at > self._first_refusal.ended + 1
+            or self.served_at > self._first_refusal.ended + 1
         ):
             return False
         last = self.log[-1]
         company_at = self._other_session_at if last.session == session else last.at
-        return queued or now - company_at < COMPANY_FOR
+        return queued or now - company_at < COMPANY_FOR or self._bouts >= BOUTS_ALONE
 
     def patience(self, tokens: int) -> float:
         """How long refusals of a record-sized request are put down to the limit."""
@@ -130,11 +134,12 @@ class Route:
 
     def known_limit(self) -> KnownLimit | None:
         limits = self._context.settings.known_limits
-        return next((limit for limit in limits if limit.covers(self.name)), None)
+        covering = (limit for limit in limits if limit.covers(self.name))
+        return max(covering, key=lambda limit: len(limit.route), default=None) if limits else None
 
     def ready_at(self, demand: Demand, now: float, guessing: bool) -> float:
         """When `demand` finds room. Ask again then, or when anything happens on the route."""
-        if not self.log:
+        if not self.log or now < self.log[-1].at - MINUTE:  # The clock may have been set back.
             return now
         moment, trusted = -math.inf, False
         slowest, quickest = max(self._refusal_times, default=0), min(self._refusal_times, default=0)

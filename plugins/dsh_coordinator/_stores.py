@@ -1,8 +1,10 @@
 """Where processes leave records for each other. Every call blocks, so make it in a thread."""
 
-import sqlite3
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    import sqlite3
 
 FILE = "dsh-hooks-coordinator.sqlite"
 REDIS_KEY = "dsh-hooks:coordinator"
@@ -44,7 +46,9 @@ class SqliteStore:
         others = "SELECT process, record FROM records WHERE expires >= ? AND process != ?"
         return dict(database.execute(others, (now, process)))
 
-    def _open(self) -> sqlite3.Connection:
+    def _open(self) -> "sqlite3.Connection":
+        import sqlite3
+
         inode = self._path.stat().st_ino
         if self._database is None or inode != self._inode:
             self.close()

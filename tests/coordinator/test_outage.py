@@ -71,3 +71,14 @@ def test_cancelling_the_probe_strands_nobody(rig):
     for call in rig.provider.calls[-2:]:
         rig.wait(rig.harness.cancel(call.session_id))
     assert sum(rig.finish(session).finished for session in sessions) == 2
+
+
+@pytest.mark.harness("dsh")
+def test_sessions_of_the_real_dsh_share_one_probe(rig):
+    rig.start(*ALL).provider.rule = lambda call: Status(503)
+    sessions = [rig.send("Say ok.") for _ in range(6)]
+    rig.until(lambda: len(rig.provider.calls) >= 20)
+    probes = [call.at for call in rig.provider.calls[-6:]]
+    rig.provider.rule = None
+    assert all(rig.finish(session).finished for session in sessions)
+    assert min(b - a for a, b in pairwise(probes)) > 2

@@ -54,6 +54,12 @@ def test_an_unannounced_limit_is_learned_and_used_in_full(limit, slack):
     assert result.refusals <= 0.1 * len(result.accepted)
 
 
+def test_a_lone_session_is_paced_once_the_limit_keeps_coming_back():
+    work, limit = Work(1, 40, latency=1), TokenBucket(50_000, charge=0.25)
+    result = run("dsh-hooks", work, limit, seed=1)
+    assert result.seconds <= 1.25 * floor(result, work, limit)
+
+
 @pytest.mark.parametrize("kind", [TokenBucket, FixedWindow, SlidingWindow])
 def test_an_announced_limit_is_hardly_ever_hit(kind):
     limit = kind(200_000, announce=True)
