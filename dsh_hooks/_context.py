@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from dsh_hooks._guard import Guard
-from dsh_hooks._settings import Section
+from dsh_hooks._settings import PluginSettings
 
 if TYPE_CHECKING:
     from dsh_hooks._host import Host
@@ -18,7 +18,7 @@ Event = TypeVar("Event")
 class Context(Generic[Settings]):
     """One plugin's settings, and its way to the host. It lasts until the plugin is stopped."""
 
-    def __init__(self, host: "Host", guard: Guard, section: Section | None) -> None:
+    def __init__(self, host: "Host", guard: Guard, section: PluginSettings | None) -> None:
         self.host = host
         self.name = guard.plugin
         self.harness = host.harness

@@ -21,7 +21,7 @@ FAULTS = (Exception, SystemExit)
 
 
 @frozen
-class Call:
+class Asked:
     """One hookimpl was asked, and gave this answer."""
 
     hook: str
@@ -50,7 +50,7 @@ class Guard:
     """Runs one plugin's code. With a `faults` list it is strict: it records and re-raises."""
 
     def __init__(
-        self, plugin: str, faults: list[BaseException] | None, trace: list[Call] | None
+        self, plugin: str, faults: list[BaseException] | None, trace: list[Asked] | None
     ) -> None:
         self.plugin = plugin
         self._faults = faults
@@ -110,7 +110,7 @@ class Guard:
             if getattr(answer, "by", None) == "":
                 answer = evolve(answer, by=self.plugin)  # type: ignore[misc]
         if self._trace is not None:
-            self._trace.append(Call(hook, self.plugin, answer))
+            self._trace.append(Asked(hook, self.plugin, answer))
         return answer
 
 

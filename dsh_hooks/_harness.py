@@ -69,7 +69,8 @@ class SessionState:
     permissions: str | None = None
     live: bool = True
     running: bool = False
-    busy_subagents: int = 0
+    ties: tuple[str, ...] = ()
+    """Work under way that no successor could take over: `sub-agents`, `jobs` or a `goal`."""
     turn: int = 0
     last_end: TurnEnd | None = None
     queued: tuple[Message, ...] = ()

@@ -17,7 +17,7 @@ from dsh_hooks._activity import Activity
 from dsh_hooks._clock import Clock, backoff
 from dsh_hooks._decisions import Decision, Hold, Postpone, Retry, Stop
 from dsh_hooks._files import dsh_home
-from dsh_hooks._guard import Call
+from dsh_hooks._guard import Asked
 from dsh_hooks._harness import Harness
 from dsh_hooks._loading import installed
 from dsh_hooks._registry import Registry
@@ -76,7 +76,7 @@ class Host:
         clock: Clock | None = None,
         random: Random | None = None,
         faults: list[BaseException] | None = None,
-        trace: list[Call] | None = None,
+        trace: list[Asked] | None = None,
     ) -> None:
         self.harness = harness
         self.home = home or dsh_home()

@@ -207,7 +207,7 @@ class LocalHarness(ABC):
             local.cwd,
             permissions=local.permissions,
             running=local.running,
-            busy_subagents=sum(member.running for member in local.family()[1:]),
+            ties=("sub-agents",) if any(each.running for each in local.family()[1:]) else (),
             turn=local.turn,
             last_end=local.last_end,
             queued=tuple(local.queue),

@@ -10,7 +10,7 @@ from attrs import frozen
 
 from dsh_hooks._chain import Chain, Plugin
 from dsh_hooks._context import Context
-from dsh_hooks._guard import FAULTS, Call, Guard, running_plugin
+from dsh_hooks._guard import FAULTS, Asked, Guard, running_plugin
 from dsh_hooks._loading import BUILT_IN, PluginRefused, implementations, load
 from dsh_hooks._schema import fold, setting
 
@@ -52,7 +52,7 @@ class Registry:
         host: "Host",
         sources: Mapping[str, object],
         faults: list[BaseException] | None,
-        trace: list[Call] | None,
+        trace: list[Asked] | None,
     ) -> None:
         self.sources: dict[str, object] = {**dict.fromkeys(BUILT_IN), **sources}
         self.active: dict[str, Plugin] = {}

@@ -50,7 +50,7 @@ def read_file(path: Path) -> dict[str, Any]:
     return saved
 
 
-class Section:
+class PluginSettings:
     """The settings of one plugin."""
 
     def __init__(self, name: str, cls: type, path: Path, row: object) -> None:
@@ -146,14 +146,14 @@ class SettingsStore:
     """All plugins' settings. Plugins may share a file, as long as their keys differ."""
 
     def __init__(self, home: Path, row: Mapping[str, Any]) -> None:
-        self.sections: dict[str, Section] = {}
+        self.sections: dict[str, PluginSettings] = {}
         self._home = home
         self._row = {fold(name): values for name, values in row.items()}
 
-    def add(self, name: str, cls: type) -> Section:
+    def add(self, name: str, cls: type) -> PluginSettings:
         elsewhere = os.environ.get(getattr(cls, "file_variable", ""), "").strip()
         path = Path(elsewhere or self._home / getattr(cls, "file", f"{name}.json")).expanduser()
-        section = Section(name, cls, path, self._row.get(fold(name)) or {})
+        section = PluginSettings(name, cls, path, self._row.get(fold(name)) or {})
         section.refresh()
         self.sections[name] = section
         return section
@@ -162,7 +162,7 @@ class SettingsStore:
         for section in self.sections.values():
             section.refresh()
 
-    def section(self, name: str) -> Section:
+    def section(self, name: str) -> PluginSettings:
         for section in self.sections.values():
             if fold(section.name) == fold(name):
                 return section
@@ -206,7 +206,7 @@ class SettingsStore:
             for spelling in [other for other in saved if fold(other) in doomed]:
                 del saved[spelling]
 
-    def _in_file(self, name: str) -> dict[str, tuple[Section, Field]]:
+    def _in_file(self, name: str) -> dict[str, tuple[PluginSettings, Field]]:
         path = self.section(name).path
         return {
             folded: (section, field)

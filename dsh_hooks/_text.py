@@ -6,8 +6,9 @@ import re
 
 MASK = "[redacted]"
 LOG_PREFIX = "dsh-hooks: "
-_SECRET_NAME = re.compile(r"(?:^|_)(?:API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(?:^|_)(?:(API_?KEY)|KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _SHORTEST_SECRET = 8
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[^\s/~]\S{11,}")
 _KEY_SHAPES = re.compile(
     # A prefix alone is no proof: hf_dataset_loader.py is a file.
     r"\b(?:sk|gsk|xai|hf)[-_](?=[\w*-]{0,40}?(?:[a-zA-Z0-9]{16}|\d{4}|\*))[\w*-]{8,}"
@@ -22,9 +23,10 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 def redact(text: str, *, guess: bool = True) -> str:
     """Mask the environment's credentials and, with `guess`, whatever is shaped like one."""
-    for name in filter(_SECRET_NAME.search, os.environ):
-        secret = os.environ[name].strip()
-        if len(secret) >= _SHORTEST_SECRET:
+    for found in filter(None, map(_SECRET_NAME.search, os.environ)):
+        secret = os.environ[found.string].strip()
+        # A password such as "postgres" is a word too, and masking it would spoil the text.
+        if len(secret) >= _SHORTEST_SECRET if found[1] else _RANDOM.fullmatch(secret):
             text = text.replace(secret, MASK)
     return _KEY_SHAPES.sub(MASK, text) if guess else text
 

@@ -9,11 +9,11 @@ import click
 
 from dsh_hooks._registry import HOST_NAME
 from dsh_hooks._schema import Field, SettingsError, fold
-from dsh_hooks._settings import Section, SettingsStore, read_file
+from dsh_hooks._settings import PluginSettings, SettingsStore, read_file
 from dsh_hooks._text import printable
 from dsh_hooks.cli._offline import offline_host
 
-Setting = tuple[Section, Field]
+Setting = tuple[PluginSettings, Field]
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -132,13 +132,13 @@ def _find(store: SettingsStore, name: str) -> Setting:
     raise SettingsError({name: f"is not a setting; {advice}"})
 
 
-def _require_readable(sections: list[Section]) -> None:
+def _require_readable(sections: list[PluginSettings]) -> None:
     """Defaults printed in place of a broken file's values would pass for those values."""
     for section in sections:
         read_file(section.path)
 
 
-def _fields(section: Section) -> list[Field]:
+def _fields(section: PluginSettings) -> list[Field]:
     return list(section.fields.values())
 
 
@@ -147,7 +147,7 @@ def _name(setting: Setting) -> str:
     return f"{section.name}.{field.key}"
 
 
-def _path(section: Section) -> str:
+def _path(section: PluginSettings) -> str:
     return printable(str(section.path))
 
 
@@ -156,7 +156,7 @@ def _allowed(field: Field) -> str:
     return field.expected if bounded or field.choices else ""
 
 
-def _describe(section: Section, field: Field) -> dict[str, Any]:
+def _describe(section: PluginSettings, field: Field) -> dict[str, Any]:
     return section.describe(field) | {"file": str(section.path)}
 
 
@@ -165,6 +165,6 @@ def _one_line(value: object) -> str:
     return text if text.isprintable() else json.dumps(value)
 
 
-def _report(section: Section, field: Field) -> None:
+def _report(section: PluginSettings, field: Field) -> None:
     value, source = _one_line(section.shown(field)), section.sources[field.key]
     click.echo(f"{printable(_name((section, field)))} = {value} ({source})")

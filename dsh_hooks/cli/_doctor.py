@@ -73,14 +73,13 @@ def _installation(home: Path) -> Iterator[Finding]:
         yield "FAIL", str(error)
         return
     again = "run `dsh-hooks install` again"
-    config = row.get("config") if row else None
     if row is None:
         yield "note", f"not installed in {home}; your own dsh needs `dsh-hooks install`"
     elif row.get("disabled") is True:
         yield "FAIL", "the installed row is disabled; remove its `disabled: true`"
     elif not Path(str(row.get("name"))).is_file():
         yield "FAIL", f"the installed row names {row.get('name')}, which is gone; {again}"
-    elif not isinstance(config, dict) or not _has_host(config.get("python")):
+    elif not _has_host(row.get("python")):
         yield "FAIL", f"the installed row's `python` cannot start the host; {again}"
     elif row["name"] != str(BRIDGE):
         yield "note", f"the installed row belongs to another installation: {row['name']}"

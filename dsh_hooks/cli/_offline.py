@@ -6,7 +6,7 @@ from contextlib import contextmanager, redirect_stdout
 from typing import NoReturn, TextIO, cast
 
 from dsh_hooks._files import dsh_home
-from dsh_hooks._guard import Call, PluginOutput
+from dsh_hooks._guard import PluginOutput
 from dsh_hooks._harness import HarnessError
 from dsh_hooks._host import Host
 from dsh_hooks._local import LocalHarness, LocalSession
@@ -25,7 +25,7 @@ class NoAgents(LocalHarness):
 
 
 @contextmanager
-def offline_host(trace: list[Call] | None = None, *, quiet: bool = False) -> Iterator[Host]:
+def offline_host(*, quiet: bool = False) -> Iterator[Host]:
     """The user's plugins and settings, loaded but not started.
 
     Within the block stdout belongs to the plugins, so print results after it.
@@ -33,5 +33,5 @@ def offline_host(trace: list[Call] | None = None, *, quiet: bool = False) -> Ite
     log_to_stderr(logging.CRITICAL if quiet else logging.WARNING)
     with redirect_stdout(cast(TextIO, PluginOutput())):
         harness = NoAgents()
-        harness.host = Host(harness, config=row_settings(dsh_home()), trace=trace)
+        harness.host = Host(harness, config=row_settings(dsh_home()))
         yield harness.host

@@ -113,13 +113,13 @@ class PatchFile:
         if found is None:
             self._append(row)
             return
-        for key, value in (("name", row["name"]), ("python", row["config"]["python"])):
+        for key in ("name", "python"):
             _, _, ours = next(self._ours())
-            node = _child(ours if key == "name" else _child(ours, "config"), key)
+            node = _child(ours, key)
             if node is None:
                 raise PatchError(f"the {ROW_ID} row in {self.path} has no {key}; uninstall first")
-            if node.value != value:
-                self._splice(node.start_mark.index, _end(node), _quoted(value))
+            if node.value != row[key]:
+                self._splice(node.start_mark.index, _end(node), _quoted(row[key]))
 
     def _append(self, row: Mapping[str, Any]) -> None:
         root, newline = self._root, next(iter(_NEWLINE.findall(self.text)), "\n")
@@ -131,8 +131,7 @@ class PatchFile:
             "- insert:",
             f"    - id: {ROW_ID}",
             f"      name: {_quoted(row['name'])}",
-            "      config:",
-            f"        python: {_quoted(row['config']['python'])}",
+            f"      python: {_quoted(row['python'])}",
         ]
         # First in the list, so that the user's own entries can override the row.
         indent = " " * root.start_mark.column if root else ""
@@ -157,7 +156,7 @@ class PatchFile:
             elif len(parent.value) > 1:
                 start = _end(parent.value[-2])
             else:
-                end = _end(parent) - len("]")
+                end += self.text.startswith(",", end)
             self._splice(start, end, "")
 
     def _splice(self, start: int, end: int, text: str) -> None:
@@ -198,7 +197,8 @@ def _quoted(value: object) -> str:
 
 def row() -> dict[str, Any]:
     """Our row in a dsh patch file."""
-    return {"id": ROW_ID, "name": str(BRIDGE), "config": {"python": sys.executable}}
+    # `python` is outside `config`, which a later patch entry replaces as a whole.
+    return {"id": ROW_ID, "name": str(BRIDGE), "python": sys.executable}
 
 
 def installed_row(home: Path) -> dict[str, Any] | None:

@@ -7,7 +7,7 @@ from dsh_hooks._loading import BUILT_IN
 from dsh_hooks._registry import HOST_NAME
 from dsh_hooks._routes import Reply, Route
 from dsh_hooks._schema import Field, SettingsError, Text
-from dsh_hooks._settings import Section
+from dsh_hooks._settings import PluginSettings
 from dsh_hooks._text import redact
 
 
@@ -16,7 +16,7 @@ def _in_both_languages(text: Text) -> dict[str, str]:
     return {"en": english, "zh": chinese}
 
 
-def _describe(section: Section, field: Field) -> dict[str, Any]:
+def _describe(section: PluginSettings, field: Field) -> dict[str, Any]:
     return {
         "key": field.key,
         "kind": "words" if field.type in (tuple[str, ...], list[str]) else field.kind,
@@ -31,7 +31,7 @@ def _describe(section: Section, field: Field) -> dict[str, Any]:
     }
 
 
-def _card(section: Section) -> dict[str, Any]:
+def _card(section: PluginSettings) -> dict[str, Any]:
     return {
         "name": section.name,
         "file": str(section.path),
@@ -40,7 +40,7 @@ def _card(section: Section) -> dict[str, Any]:
     }
 
 
-def _place(section: Section) -> tuple[bool, str, bool]:
+def _place(section: PluginSettings) -> tuple[bool, str, bool]:
     """Built-in plugins come last, and one that uses another's file comes after that one."""
     return section.name in BUILT_IN, section.path.name, section.name != section.path.stem
 

@@ -13,7 +13,7 @@ from attrs import frozen
 
 from dsh_hooks import signals
 from dsh_hooks._clock import Clock
-from dsh_hooks._guard import Call
+from dsh_hooks._guard import Asked
 from dsh_hooks._harness import Entry, Harness, Message
 from dsh_hooks._host import Host
 from dsh_hooks._loading import installed
@@ -53,7 +53,7 @@ class Rig(ABC):
         self.home = home
         self.clock = clock
         self.provider = Provider(clock)
-        self.trace: list[Call] = []
+        self.trace: list[Asked] = []
         self.events: list[Any] = []
         """Every signal so far."""
         self.faults: list[BaseException] = []

@@ -11,11 +11,12 @@ from dsh_hooks import Entry, Harness, redact
 
 HANDOFF_ID_PREFIX = "dsh-hooks-handoff-"
 KEPT_OUTPUTS = 6
-KEPT_CALLS = 20
-KEPT_REPORTS = 10
+KEPT_CALLS = 2000
+CALLS_WITH_RESULTS = 20
+KEPT_REPORTS = 200
 KEPT_FINGERPRINTS = 5000
 _PATH_ARGUMENTS = ("file_path", "path", "filename", "file")
-_BULKY_ARGUMENTS = {"content", "file_text", "old_string", "new_string", "old_str", "new_str"}
+_UNSHOWN_ARGUMENTS = {"content", "file_text", "old_string", "new_string", "old_str", "new_str"}
 _ONLY_A_REMINDER = re.compile(r"\s*(<system-reminder>(?>.*?</system-reminder>)\s*)?", re.DOTALL)
 
 
@@ -28,6 +29,8 @@ class Digest:
     files: list[str] = Factory(list)
     outputs: list[str] = Factory(list)
     calls: list[str] = Factory(list)
+    call_count: int = 0
+    """All finished tool calls, of which `calls` has the latest."""
     unfinished_calls: list[str] = Factory(list)
     reports: list[str] = Factory(list)
     todos: str = ""
@@ -52,12 +55,20 @@ def verbatim(words: str) -> str:
     return redact(words, guess=False)
 
 
-def _describe(call: Entry, result: Entry | None) -> str:
-    shown = (f"{key}={text}" for key, text in call.arguments.items() if key not in _BULKY_ARGUMENTS)
-    line = f"{call.text}({clip(redact(', '.join(shown)), 300)})"
-    if result is not None:
-        line += f" {'failed' if result.failed else 'done'}: {redact(result.text)[:160]}"
+def _describe(call: Entry, result: Entry | None, detailed: bool = True) -> str:
+    shown = (
+        f"{key}={text}" for key, text in call.arguments.items() if key not in _UNSHOWN_ARGUMENTS
+    )
+    line = f"{call.text}({clip(', '.join(shown), 400)})"
+    if result is not None and (detailed or result.failed):
+        line += f" {'FAILED' if result.failed else 'returned'}: {result.text}"
     return " ".join(line.split())
+
+
+def _masked(texts: Iterable[str], mask: Callable[[str], str] = redact) -> list[str]:
+    """Masks many texts in one pass."""
+    joined = "\0".join(text.replace("\0", " ") for text in texts)
+    return mask(joined).split("\0") if joined else []
 
 
 def _last(items: Iterable[str], count: int) -> list[str]:
@@ -80,6 +91,7 @@ class _Reader:
         self._reports = dict.fromkeys(earlier.reports)
         self._seen = dict.fromkeys(earlier.fingerprints)
         self._done: deque[tuple[Entry, Entry]] = deque(maxlen=KEPT_CALLS)
+        self._call_count = earlier.call_count
         self._open: dict[str, Entry] = {}
         self._todos, self._summary = earlier.todos, earlier.summary
         self._generation, self._barren = earlier.generation, earlier.barren
@@ -97,7 +109,7 @@ class _Reader:
                 if entry.text.strip():
                     _bump(self._outputs, entry.text)
             case "call":
-                self._add_call(entry)
+                self._open[entry.id] = entry
             case "result":
                 if call := self._open.pop(entry.id, None):
                     self._add_result(call, entry)
@@ -116,34 +128,35 @@ class _Reader:
         self._barren = 0  # Someone is watching, so this is no unattended loop.
         if not self._task:
             self._task = [text]
-        elif text != self._task[0]:
+        elif text != self._task[0] or self._words:  # After other words, a repeat overrules them.
             _bump(self._words, text)
-
-    def _add_call(self, call: Entry) -> None:
-        self._open[call.id] = call
-        fingerprint = crc32(ascii((call.text, call.arguments)).encode())
-        if fingerprint not in self._seen:
-            self._seen[fingerprint] = None
-            self._barren = 0
 
     def _add_result(self, call: Entry, result: Entry) -> None:
         self._done.append((call, result))
+        self._call_count += 1
+        # The same call is progress if it gives something else, and none if it is only reworded.
+        asked = [text for key, text in call.arguments.items() if key != "description"]
+        fingerprint = crc32(ascii((call.text, asked, result.text[:100])).encode())
+        if fingerprint not in self._seen:
+            self._seen[fingerprint] = None
+            self._barren = 0
         if not result.failed:
             for name in _PATH_ARGUMENTS:
                 if name in call.arguments:
                     _bump(self._files, call.arguments[name])
 
     def digest(self) -> Digest:
-        earlier = self._earlier
-        calls = [*earlier.calls, *(_describe(*pair) for pair in self._done)]
-        unfinished = [_describe(call, None) for call in self._open.values()]
+        earlier, brief = self._earlier, len(self._done) - CALLS_WITH_RESULTS
+        calls = _masked(_describe(*pair, at >= brief) for at, pair in enumerate(self._done))
+        unfinished = _masked(_describe(call, None) for call in self._open.values())
         return Digest(
             words=[verbatim(text) for text in (*self._task, *self._words)],
-            files=verbatim("\0".join(self._files)).split("\0") if self._files else [],
-            outputs=[clip(redact(text), 4000) for text in _last(self._outputs, KEPT_OUTPUTS)],
-            calls=_last(calls, KEPT_CALLS),
+            files=_masked(self._files, verbatim),
+            outputs=_masked(_last(self._outputs, KEPT_OUTPUTS)),
+            calls=_last([*earlier.calls, *calls], KEPT_CALLS),
+            call_count=self._call_count,
             unfinished_calls=_last([*earlier.unfinished_calls, *unfinished], KEPT_CALLS),
-            reports=[clip(redact(text), 8000) for text in _last(self._reports, KEPT_REPORTS)],
+            reports=_masked(_last(self._reports, KEPT_REPORTS)),
             todos=redact(self._todos),
             summary=redact(self._summary),
             generation=self._generation,

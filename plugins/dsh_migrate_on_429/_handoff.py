@@ -1,7 +1,7 @@
 """Writing a digest out: whole for the file, and within a budget for the message."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 
 from attrs import frozen
@@ -17,9 +17,17 @@ _RULES = (
     "Do not redo finished work. Check a tool call with an unknown outcome before repeating it. "
     "Say briefly what remains, then go on."
 )
+_NEW_SESSION = (
+    "This is a new session: a shell starts afresh in the working directory, "
+    "and earlier jobs and sub-agents cannot be reached."
+)
 _NOT_ALL_WORDS = "Some of the user's words did not fit in this message: read them there first."
-_NOT_ALL_DETAILS = "Older details did not fit in this message."
+_NOT_ALL_DETAILS = "Some details did not fit in this message: look there before you redo any."
 SMALLEST_ITEM = 400
+ROOM_FOR_PROGRESS = 0.3
+"""The part of the budget that a task which does not fit whole leaves free."""
+
+Sections = dict[str, list[str]]
 
 
 def size(text: str) -> int:
@@ -32,8 +40,8 @@ def _fenced(text: str) -> str:
     return f"{fence}\n{text}\n{fence}"
 
 
-def _bullet(text: str) -> str:
-    return f"- {printable(text, 600)}"
+def _bullets(texts: Iterable[str]) -> list[str]:
+    return [f"- {printable(text, 1000)}" for text in texts]
 
 
 @frozen
@@ -44,6 +52,28 @@ class Budget:
     details: int
 
 
+class _Packing:
+    """Items by section and position, taken for as long as there is room."""
+
+    def __init__(self, used: int) -> None:
+        self.used = used
+        self._kept: dict[str, dict[int, str]] = {}
+
+    def take(self, title: str, position: int, item: str, limit: int) -> bool:
+        cost = size(item) + 1 + (0 if title in self._kept else size(title) + 7)
+        if self.used + cost > limit:
+            return False
+        self.used += cost
+        self._kept.setdefault(title, {})[position] = item
+        return True
+
+    def sections(self, titles: Iterable[str]) -> Sections:
+        return {
+            title: [item for _, item in sorted(self._kept.get(title, {}).items())]
+            for title in titles
+        }
+
+
 @frozen
 class Handoff:
     digest: Digest
@@ -51,79 +81,75 @@ class Handoff:
     reason: str
     queued: Sequence[str] = ()
     refinement: str = ""
+    new_session: bool = False
 
     def document(self) -> str:
-        sections = self._words() | self._details(None)
-        return self._compose(sections, "") + "\n"
+        return self._compose(self._words() | self._details(None), "") + "\n"
 
     def message(self, budget: Budget, file: str | None) -> tuple[str, bool]:
         """The message, and whether all of the user's words are in it."""
         where = f"The whole handoff is in {file}." if file else ""
-        used = size(self._compose({}, f"{where} {_NOT_ALL_WORDS}"))
+        packing = _Packing(size(self._compose({}, f"{where} {_NOT_ALL_WORDS}")))
         words, details = self._words(), self._details(max(SMALLEST_ITEM, budget.details // 12))
-        kept: dict[str, dict[int, str]] = {title: {} for title in words | details}
+        whole = self._pack_words(packing, words, budget.words)
+        # Even after long words, the latest progress gets a little room.
+        limit = min(budget.words, max(budget.details, packing.used + budget.details // 2))
+        full: set[str] = set()  # So that a list has no gaps.
+        for title, position, item in _newest_in_turns(details):
+            if title not in full and not packing.take(title, position, item, limit):
+                full.add(title)
+        complete = not full and details == self._details(None)
+        missing = _NOT_ALL_WORDS if not whole else "" if complete or not file else _NOT_ALL_DETAILS
+        return self._compose(packing.sections(words | details), f"{where} {missing}"), whole
 
-        def keep(title: str, position: int, item: str, limit: int) -> bool:
-            nonlocal used
-            cost = size(item) + 2 + (0 if kept[title] else size(title) + 6)
-            if used + cost <= limit:
-                used += cost
-                kept[title][position] = item
-            return position in kept[title]
-
+    def _pack_words(self, packing: _Packing, words: Sections, limit: int) -> bool:
         whole = True
         for title in (_TASK, _QUEUED, _INSTRUCTIONS):
             for position, item in reversed(list(enumerate(words[title]))):
-                if not keep(title, position, item, budget.words):
+                if not packing.take(title, position, item, limit):
                     whole = False
                     if title == _TASK:
-                        keep(
-                            title, position, self._start_of_task(budget.words - used), budget.words
+                        packing.take(
+                            title, position, self._ends_of_task(limit - packing.used), limit
                         )
-        # Even after long words, the latest progress gets a little room.
-        limit = min(budget.words, max(budget.details, used + budget.details // 2))
-        complete = all([keep(*item, limit) for item in _newest_in_turns(details)])  # noqa: C419
-        missing = _NOT_ALL_WORDS if not whole else "" if complete else _NOT_ALL_DETAILS
-        chosen = {title: [items[at] for at in sorted(items)] for title, items in kept.items()}
-        return self._compose(chosen, f"{where} {missing}".strip()), whole
+        return whole
 
-    def _start_of_task(self, room: int) -> str:
-        start = self.digest.words[0].encode(errors="replace")[: room // 3].decode(errors="ignore")
-        return f"Its beginning only:\n{_fenced(start)}"
+    def _ends_of_task(self, room: int) -> str:
+        """What is asked tends to stand before or after what is pasted."""
+        task, half = (
+            self.digest.words[0].encode(errors="replace"),
+            room * (1 - ROOM_FOR_PROGRESS) / 2,
+        )
+        ends = (task[: int(half)], task[len(task) - int(half) :])
+        start, end = (_fenced(each.decode(errors="ignore")) for each in ends)
+        return f"Its beginning:\n{start}\nIts end:\n{end}"
 
-    def _words(self) -> dict[str, list[str]]:
-        def quoted(texts: Sequence[str]) -> list[str]:
-            return [_fenced(text) for text in texts]
-
+    def _words(self) -> Sections:
         words = self.digest.words
         later = [text for text in words[1:] if text not in self.queued]
-        return {
-            _TASK: quoted(words[:1]),
-            _INSTRUCTIONS: quoted(later),
-            _QUEUED: quoted(self.queued),
-        }
+        given = {_TASK: words[:1], _INSTRUCTIONS: later, _QUEUED: self.queued}
+        return {title: [_fenced(text) for text in texts] for title, texts in given.items()}
 
-    def _details(self, length: int | None) -> dict[str, list[str]]:
+    def _details(self, length: int | None) -> Sections:
         def quoted(*texts: str, share: int = 1) -> list[str]:
             given = [text for text in texts if text.strip()]
             return [_fenced(clip(text, length * share) if length else text) for text in given]
 
-        def listed(texts: Sequence[str]) -> list[str]:
-            return [_bullet(text) for text in texts]
-
         digest = self.digest
         return {
-            "Tool calls whose outcome is unknown": listed(digest.unfinished_calls),
-            "Recent tool calls, oldest first": listed(digest.calls),
+            "Tool calls whose outcome is unknown": _bullets(digest.unfinished_calls),
+            f"Latest of the {digest.call_count} tool calls so far, oldest first": _bullets(
+                digest.calls
+            ),
             "Recent assistant output, oldest first": quoted(*digest.outputs),
             "Latest todo list": quoted(digest.todos, share=2),
-            "Files touched, oldest first": listed(digest.files),
-            "Reports from other agents": quoted(*digest.reports),
+            "Files touched, oldest first": _bullets(digest.files),
+            "Reports from other agents": quoted(*digest.reports, share=2),
             "Summary of earlier work": quoted(digest.summary, share=3),
             "The model's summary of progress": quoted(self.refinement, share=2),
         }
 
-    def _compose(self, sections: dict[str, list[str]], footer: str) -> str:
+    def _compose(self, sections: Sections, footer: str) -> str:
         state, config = self.state, self.state.config
         facts = {
             "Why": printable(redact(self.reason), 300),
@@ -134,14 +160,15 @@ class Handoff:
         parts = [
             f"# Handoff {self.digest.generation + 1}",
             "You are taking over a task from an earlier conversation, which you cannot see.",
-            "\n".join(_bullet(f"{name}: {value}") for name, value in facts.items() if value),
+            _NEW_SESSION if self.new_session else "",
+            "\n".join(_bullets(f"{name}: {value}" for name, value in facts.items() if value)),
             *(f"## {title}\n\n" + "\n".join(items) for title, items in sections.items() if items),
-            f"{_RULES} {footer}".strip(),
+            f"{_RULES} {footer.strip()}".strip(),
         ]
-        return "\n\n".join(parts)
+        return "\n\n".join(filter(None, parts))
 
 
-def _newest_in_turns(sections: dict[str, list[str]]) -> Iterator[tuple[str, int, str]]:
+def _newest_in_turns(sections: Sections) -> Iterator[tuple[str, int, str]]:
     """The newest item of each section, then the next newest of each, and so on."""
     columns = [
         [(title, position, item) for position, item in enumerate(items)][::-1]

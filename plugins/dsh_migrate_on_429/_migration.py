@@ -85,8 +85,7 @@ class Migrator:
     def _wants_new_session(self, state: SessionState) -> bool:
         mode = self._context.settings.handoff_mode
         if mode == "auto":
-            # Working sub-agents would have to be cancelled, and could report to no successor.
-            return not state.session.awaited and not state.busy_subagents
+            return not state.session.awaited and not state.ties
         return mode == "new-session" and not state.session.subagent
 
     async def _suspend(self, session_id: str) -> None:
@@ -106,9 +105,8 @@ class Migrator:
             folded = _foldable(state)
             queued = [verbatim(message.text) for message in folded]
             digest = plan.digest or await self.digest(old)
-            record, message = await self._write(
-                record, Handoff(digest, state, plan.reason, queued), plan
-            )
+            handoff = Handoff(digest, state, plan.reason, queued, new_session=True)
+            record, message = await self._write(record, handoff, plan)
             record = evolve(record, digest=evolve(digest, words=[*digest.words, *queued]))
             await asyncio.to_thread(self._records.begin, record)
             await self._harness.create_successor(old, new)

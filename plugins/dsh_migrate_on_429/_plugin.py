@@ -54,8 +54,7 @@ class MigrateOn429:
 
     @hookimpl
     def plugin_start(self) -> None:
-        for record in self._runner.records.pending():
-            self._context.spawn(partial(self._runner.resume, record), session_id=record.session_id)
+        self._runner.resume()
         self._context.spawn(self._reconcile)
 
     async def _reconcile(self) -> None:
@@ -138,7 +137,11 @@ class MigrateOn429:
         if request.purpose != "agent" or outcome.cancelled:
             return
         watch, now = self._watches[request.session.id], self._context.clock.now()
-        watch.last_request = request
+        earlier, watch.last_request = watch.last_request or request, request
+        if earlier.route != request.route:
+            watch.clear_requests()
+        if earlier.route != request.route or request.history_tokens < earlier.history_tokens:
+            watch.max_tokens = None  # There may be room again; if not, one refusal says so.
         if outcome.failure is not None:
             watch.count(outcome.failure, now)
             return

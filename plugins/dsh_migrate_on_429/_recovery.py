@@ -65,13 +65,15 @@ class Recovery:
     async def too_large(self, rest: Rest[Decision]) -> Decision | None:
         """The failure proves that this request can never fit."""
         request, failure, watch = self._request, self._failure, self._watch
-        if self._lower(sizing.lower_max_tokens(request, failure, sizing.USEFUL_OUTPUT)):
-            return Retry()
         if failure.code == OVERFLOW:
+            if self._lower(sizing.lower_max_tokens(request, failure, sizing.AMPLE_OUTPUT)):
+                return Retry()
             # Compaction keeps more than a handoff does. The policy's retry is a blind resend.
             decision = await rest()
             if isinstance(decision, Stop) or (decision and decision.by != "provider-policy"):
                 return decision
+        if self._lower(sizing.lower_max_tokens(request, failure, sizing.USEFUL_OUTPUT)):
+            return Retry()
         if watch.successor or watch.failed:
             why = f"its task moved to {watch.successor}" if watch.successor else "a handoff failed"
             return Stop(f"{self._cause}. This session is not handed off again, because {why}")
@@ -105,10 +107,12 @@ class Recovery:
         digest = await self._runner.migrator.digest(self._id)
         if digest.answered:
             return await self._migrate_in_turn(digest, urgent=False)
-        watch.nothing_to_shed = True
         # All that is left to shrink is the output reservation, which the limit may count.
-        reserves_much = (request.max_tokens or 0) > sizing.AMPLE_OUTPUT
-        return soon if reserves_much and self._lower(sizing.AMPLE_OUTPUT) else None
+        for max_tokens in (sizing.AMPLE_OUTPUT, sizing.USEFUL_OUTPUT):
+            if (request.max_tokens or 0) > max_tokens and self._lower(max_tokens):
+                return soon
+        watch.nothing_to_shed = True
+        return None
 
     async def _spare_the_caller(self) -> Decision | None:
         """Do within the turn what a continue would do after it, since its end fails the caller."""

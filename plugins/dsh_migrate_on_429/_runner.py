@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Literal, TypeAlias
 
 from dsh_hooks import Action, Context, HarnessError, Postpone, Retry, SessionState, Stop, redact
@@ -27,6 +28,7 @@ class Runner:
         self.watches = Watches(self.records)
         self.migrator = Migrator(context, self.records, self.watches)
         self._context = context
+        self._resuming: dict[str, asyncio.Task[None]] = {}
 
     def start(
         self, action: Action, plan: Plan, *, patient: bool, on_permit: Callable[[], object] = tuple
@@ -35,6 +37,9 @@ class Runner:
         watch = self.watches[plan.session_id]
 
         async def migrate() -> Outcome:
+            # An interrupted attempt has the same record, and must not discard this one's.
+            if resuming := self._resuming.get(plan.session_id):
+                await asyncio.wait([resuming])
             while True:
                 async with self._context.host.permit(action) as objection:
                     if objection is None:
@@ -70,8 +75,13 @@ class Runner:
             await self.give_up(plan.session_id, stop.reason)
         return stop
 
-    async def resume(self, record: Record) -> None:
-        """Finish, or roll back, a migration that a dead host began."""
+    def resume(self) -> None:
+        """Finish, or roll back, each migration that a dead host began."""
+        for record in self.records.pending():
+            work, session_id = partial(self._resume, record), record.session_id
+            self._resuming[session_id] = self._context.spawn(work, session_id=session_id)
+
+    async def _resume(self, record: Record) -> None:
         try:
             if not await self.migrator.resume(record):
                 return

@@ -51,8 +51,8 @@ class MigrateSettings:
         "auto",
         ("Where the task goes on", "任务在何处继续"),
         (
-            "auto: a new session, unless a caller awaits this one or its sub-agents are working.",
-            "auto：使用新会话，除非有调用方在等待本会话，或其子代理仍在工作。",
+            "auto: a new session, unless a caller awaits this one or it has work under way.",
+            "auto：使用新会话，除非有调用方在等待本会话，或仍有子代理、后台任务或目标在进行。",
         ),
     )
     handoff_budget_bytes: int = setting(

@@ -9,15 +9,15 @@ from dsh_hooks import Failure
 
 class Kind(Enum):
     TRANSIENT = auto()
-    MISSING_MODEL = auto()
     QUOTA = auto()
     PERMANENT = auto()
     UNKNOWN = auto()
 
 
 _CODES = {
-    Kind.TRANSIENT: r"EMPTY_RESPONSE|RATE_LIMIT|SERVER|STREAM_CLOSED|TIMEOUT|TRANSPORT",
-    Kind.MISSING_MODEL: r"MODEL_(NOT_\w+|UNAVAILABLE|MISSING)|(UNKNOWN|MISSING|NO_SUCH)_MODEL",
+    Kind.TRANSIENT: r"EMPTY_RESPONSE|RATE_LIMIT|SERVER|STREAM_CLOSED|TIMEOUT|TRANSPORT"
+    # A missing model is waited for, until its configuration returns.
+    r"|MODEL_(NOT_\w+|UNAVAILABLE|MISSING)|(UNKNOWN|MISSING|NO_SUCH)_MODEL",
     Kind.QUOTA: r"(ACCOUNT_)?QUOTA",
     Kind.PERMANENT: r"ABORTED\w*|AUTH|\w+_CREDENTIAL|INVALID_(REQUEST|ARGS|REPLAY_STATE)"
     r"|CONTEXT_WINDOW_EXCEEDED|NO_ADAPTER|UNSUPPORTED_\w+|TOOL_\w+|\w+_TOOL"
@@ -38,5 +38,5 @@ def _kind_of_code(code: str) -> Kind:
 
 def kind_of(failure: Failure) -> Kind:
     if failure.code == "PI_AI_ERROR" and _MISSING_MODEL_TEXT.search(failure.message):
-        return Kind.MISSING_MODEL
+        return Kind.TRANSIENT
     return _kind_of_code(failure.code)

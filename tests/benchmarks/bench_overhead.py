@@ -52,9 +52,9 @@ def per_request(name, tokens):
     with ExitStack() as stack:
         stock, ours = (stack.enter_context(scratch_machine(keep_text=False)) for _ in range(2))
         report = ours.home / "report.json"
-        config = row()["config"] | {"bridge": str(BRIDGE), "report": str(report)}
+        config = {"bridge": str(BRIDGE), "report": str(report)}
         stopwatch = str(Path(__file__).with_name("stopwatch.mjs"))
-        install(ours, {"id": "stopwatch", "name": stopwatch, "config": config})
+        install(ours, row() | {"name": stopwatch, "config": config})
         sessions = []
         for machine in (stock, ours):
             machine.provider.model = busy_model(machine)

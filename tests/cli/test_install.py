@@ -27,6 +27,7 @@ FILES = {
     "document markers": f"---\n{THEIRS}\n...\n",
     "indented": "  - id: a\n    config: |\n      text\n",
     "flow": '[\n  {"id": "a"}, {"id": "b"}\n]',
+    "flow with a comment": "[\n  # mine\n]\n",
     "anchors": "- &base {id: a}\n- *base\n",
 }
 
@@ -58,7 +59,7 @@ def test_install_and_uninstall_are_idempotent_and_keep_every_other_byte(patch, t
 
 def test_install_mends_stale_paths_and_keeps_the_rows_settings(patch):
     stale = (
-        "- insert:\n  - id: dsh-hooks\n    name: /gone.js # old\n    config:\n      python: /gone\n"
+        "- insert:\n  - id: dsh-hooks\n    name: /gone.js # old\n    python: /gone\n    config:\n"
     )
     settings = "      reconnect: {retryQuota: true}\n"
     neighbour = "  - {id: mine, name: /mine.js}\n"
@@ -107,7 +108,7 @@ def test_install_refuses_while_a_rival_is_active(patch, rival, place):
 
 
 def test_an_unchanged_sdk_program_and_headless_get_their_answers(machine):
-    (machine.home / "cordis.patch.yml").write_text("# Mine.\n[]\n")
+    (machine.home / "cordis.patch.yml").write_text("- {id: dsh-hooks, config: {reconnect: {}}}\n")
     assert machine.cli("install").returncode == 0
     limit_above_first_request(machine.provider, 7000)
     machine.provider.script(None, Cut())

@@ -141,8 +141,8 @@ def test_killing_the_host_in_a_backoff_keeps_the_wait_and_the_task(machine):
     assert len(reopen_all(machine)) == 1
 
 
-def install_row(machine, **config):
-    ours = {**row(), "config": row()["config"] | config}
+def install_row(machine, **changes):
+    ours = row() | changes
     (machine.home / "cordis.patch.yml").write_text(json.dumps([{"insert": [ours]}]))
 
 
@@ -159,7 +159,7 @@ def test_a_hung_host_is_replaced_and_the_turn_goes_on(machine):
     hang = "import time\nfrom dsh_hooks import hookimpl\n"
     hang += "@hookimpl(tryfirst=True)\ndef agent_request_error(): time.sleep(600)"
     machine.add_plugin("hang", hang)
-    install_row(machine, hangTimeoutMs=3000)
+    install_row(machine, config={"hangTimeoutMs": 3000})
     machine.provider.script(Status(503))
     done = machine.cli("run", "Say ok.")
     assert (done.returncode, done.stdout) == (0, "ok\n")

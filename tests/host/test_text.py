@@ -9,17 +9,22 @@ from dsh_hooks import printable, redact
         "sk-proj-Ab3dEf6hIj9kLm2nOp5qRs8t",
         "gsk_0123456789ab",
         "sk-ab****wxyz",
-        "from-the-environment",
+        "fr0m-the-environment",
     ],
 )
 def test_keys_are_masked(monkeypatch, secret):
-    monkeypatch.setenv("MY_RELAY_KEY", "from-the-environment")
+    monkeypatch.setenv("MY_RELAY_KEY", "fr0m-the-environment")
     assert redact(f"bad key {secret}.") == "bad key [redacted]."
 
 
 def test_names_that_only_begin_like_keys_stay():
     text = "hf_dataset_v2_loader.py, sk_buff_head and sk-learn-pipeline"
     assert redact(text) == text
+
+
+def test_a_password_that_is_a_plain_word_is_not_masked_in_prose(monkeypatch):
+    monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
+    assert redact("see docker/postgres/init.sql") == "see docker/postgres/init.sql"
 
 
 def test_a_password_in_a_url_is_masked():

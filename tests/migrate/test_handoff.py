@@ -93,8 +93,9 @@ def test_m12_reminders_continues_and_repeats_are_left_out_and_long_items_clipped
     assert text.count("x") < 4000
 
 
+@pytest.mark.parametrize("awaited", [False, True], ids=["new session", "in place"])
 @pytest.mark.harness("dsh")
-def test_m11_m12_dshs_todo_list_is_carried_and_its_injected_text_is_not(rig, start, migrations):
+def test_m12_dshs_todo_list_is_carried_and_its_rules_stay_in_force(rig, start, migrations, awaited):
     def model(call):
         todos = [{"content": "polish the lens", "status": "pending"}]
         first = len(rig.provider.calls) == 1
@@ -102,7 +103,7 @@ def test_m11_m12_dshs_todo_list_is_carried_and_its_injected_text_is_not(rig, sta
             Answer("", (ToolCall("todo_write", {"todos": todos}),)) if first else file_writer(call)
         )
 
-    start().provider.model = model
+    start(awaited=awaited).provider.model = model
     (rig.cwd / "AGENTS.md").write_text("Workspace rule: hum quietly.")
     limit_above_first_request(rig.provider, 4500)
     assert rig.run(TASK).finished
@@ -110,7 +111,7 @@ def test_m11_m12_dshs_todo_list_is_carried_and_its_injected_text_is_not(rig, sta
     assert "- [pending] polish the lens" in text
     assert "hum quietly" not in text
     assert "runtime context" not in text
-    assert rig.provider.calls[-1].conversation.count("hum quietly") == 1
+    assert {call.conversation.count("hum quietly") for call in rig.provider.calls} == {1}
 
 
 @pytest.mark.parametrize("awaited", [False, True], ids=["new sessions", "in place"])
@@ -196,6 +197,49 @@ def test_m15_one_call_adds_a_summary_and_never_replaces_the_users_words(
     assert rig.host.status()["recentMigrations"][0]["llm"] is used
     assert sum(not call.working for call in rig.provider.calls) == 1
     assert rig.clock.now() - began <= 25.1
+
+
+def test_m12_the_task_said_again_after_other_words_is_the_last_word(rig, start, migrations):
+    task = file_task("a", 4, 9000)
+    rig.finish(migrate_with(start(), Entry("user", "Undo it."), Entry("user", task)))
+    text = handoff_of(rig, migrations()[0])
+    assert text.index(task) < text.index("Undo it.") < text.rindex(task)
+
+
+def test_m14_every_call_and_report_is_whole_in_the_file(rig, start, migrations):
+    calls = [Entry("call", "bash", f"c{at}", {"command": f"send {at};"}) for at in range(900)]
+    results = [Entry("result", "sent", call.id) for call in calls]
+    report = " ".join(f"finding {at}." for at in range(2000))
+    rig.finish(migrate_with(start(), *calls, *results, Entry("report", report)))
+    text = handoff_of(rig, migrations()[0])
+    document = Path(migrations()[0].file).read_text("utf-8")
+    assert report in document
+    assert all(call.arguments["command"] in document for call in calls)
+    shown = [at for at in range(900) if f"send {at};" in text]
+    assert shown == list(range(shown[0], 900))
+    assert len(shown) > 100
+    assert "details did not fit" in text
+
+
+def test_m14_a_task_that_does_not_fit_keeps_both_ends_and_room_for_progress():
+    digest = Digest(["Read this. " + "日志" * 9000 + " Then fix it."], calls=["bash(make)"])
+    handoff = Handoff(digest, SessionState(Session("s")), "why")
+    text, whole = handoff.message(Budget(5000, 5000), "handoff.md")
+    assert not whole
+    assert all(each in text for each in ("Read this.", "Then fix it.", "bash(make)"))
+
+
+@pytest.mark.harness("dsh")
+def test_m11_a_failed_command_is_handed_over_as_failed(rig, start, migrations):
+    def model(call):
+        fail = {"command": "seq 1 200; exit 3", "description": "Count and fail"}
+        first = len(rig.provider.calls) == 1
+        return Answer("", (ToolCall("bash", fail),)) if first else file_writer(call)
+
+    start().provider.model = model
+    limit_above_first_request(rig.provider, 5000)
+    assert rig.run(TASK).finished
+    assert "Count and fail) FAILED" in handoff_of(rig, migrations()[0])
 
 
 def test_credentials_reach_no_file(rig, start, monkeypatch):

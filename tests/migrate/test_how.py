@@ -138,6 +138,19 @@ def test_m9_a_parent_whose_sub_agents_are_working_is_handed_off_in_place(rig, st
 
 
 @pytest.mark.harness("dsh")
+def test_m9_a_session_with_an_active_goal_is_handed_off_in_place(rig, start, migrations):
+    def model(call):
+        goal = ToolCall("create_goal", {"objective": "Write the files."})
+        return Answer("", (goal,)) if len(rig.provider.calls) == 1 else file_writer(call)
+
+    start().provider.model = model
+    limit_above_first_request(rig.provider, 4500)
+    session = rig.send(TASK)
+    rig.until(migrations)
+    assert migrations()[0].successor_id == session
+
+
+@pytest.mark.harness("dsh")
 def test_m8_the_successor_keeps_directory_model_and_read_only_permissions(rig, start):
     def model(call):
         if len(rig.provider.calls) == 1:

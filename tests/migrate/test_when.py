@@ -118,6 +118,31 @@ def test_m4_an_overflow_that_compaction_mends_does_not_migrate(rig, start, migra
     assert not migrations()
 
 
+@pytest.mark.harness("dsh")
+def test_the_reservation_that_the_relay_route_fills_in_is_lowered_too(rig, start, migrations):
+    rig.relay = True
+    start().provider.limit = SizeLimit(30_000, counts_max_tokens=True)
+    assert rig.run(file_task("a", 2)).finished
+    assert (len(refusals(rig)), migrations()) == (1, [])
+
+
+@pytest.mark.harness("dsh")
+def test_a_lowered_max_tokens_goes_back_up_once_the_history_is_compacted(rig, start):
+    tight = Status(
+        400, "This model's maximum context length is 100000. You requested 265000 tokens"
+    )
+    start().provider.script(None, None, tight, None, OVERFLOW)
+    assert rig.run(TASK).finished
+    reserved = [call.max_tokens for call in rig.provider.calls if call.working]
+    assert min(reserved) < reserved[0] == reserved[-1]
+
+
+def test_an_unexplained_refusal_of_a_fresh_session_tries_smaller_reservations(rig, start):
+    start("reconnect").provider.limit = SizeLimit(20_000, explain=False, counts_max_tokens=True)
+    assert rig.run().finished
+    assert rig.provider.calls[-1].max_tokens == 8192
+
+
 @pytest.mark.harness
 def test_max_tokens_is_lowered_where_that_is_enough(rig, start, migrations):
     start().provider.limit = SizeLimit(60_000, counts_max_tokens=True)

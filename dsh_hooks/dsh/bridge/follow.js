@@ -1,5 +1,4 @@
 // For a program that launched dsh itself: reports on the SDK's stream when a task is over.
-import { once } from 'node:events'
 import { HostDown } from './link.js'
 
 const RESTART_PATIENCE_MS = 10_000
@@ -19,9 +18,7 @@ export function announceProgress(bridge) {
       try {
         return await link.call('settle', { sessionId: agent.id })
       } catch (error) {
-        if (!(error instanceof HostDown) || bridge.wanted.size === 0) return
-        const signal = AbortSignal.timeout(RESTART_PATIENCE_MS)
-        if (!(await once(link, 'up', { signal }).catch(() => false))) return
+        if (!(error instanceof HostDown && (await link.comesBack(RESTART_PATIENCE_MS)))) return
       }
     }
   }

@@ -3,6 +3,8 @@ import { OUR_MESSAGE, turnEndToHost } from './events.js'
 
 const PAGE_EVENTS = 2000
 const CLIP = 300
+// dsh's shells report a failed command in the text of a result that is no error.
+const SHELL_FAILURE = /\[(exit code: |Command finished with exit code )-?[1-9]|\[(shell )?killed by signal|\[timed out/
 const REPORTS = new Set(['subagent-settled', 'agent-message', 'goal', 'schedule'])
 
 const textOf = (blocks) =>
@@ -12,7 +14,11 @@ const textOf = (blocks) =>
     .join('\n')
     .toWellFormed()
 
-const clip = (value) => (typeof value === 'string' ? value : JSON.stringify(value)).slice(0, CLIP).toWellFormed()
+/** Keeps both ends, since a command's verdict comes last. */
+function clip(value) {
+  const text = typeof value === 'string' ? value : JSON.stringify(value)
+  return (text.length > CLIP ? `${text.slice(0, CLIP / 2)} […] ${text.slice(-CLIP / 2)}` : text).toWellFormed()
+}
 
 function argumentsOf(json) {
   try {
@@ -22,7 +28,9 @@ function argumentsOf(json) {
   }
 }
 
-function messageEntry({ id, source, content }, inherited) {
+function messageEntry({ id, source, content }, inherited, first) {
+  // A fork inherits its parent's words. Only a handoff that opens the log is their one copy.
+  if (inherited && !first && OUR_MESSAGE.test(id)) return
   const own = source.kind === 'user' || source.kind === 'user-question-reply'
   if (own && !inherited) return { kind: OUR_MESSAGE.test(id) ? 'automatic' : 'user', id, text: textOf(content) }
   if (own || REPORTS.has(source.kind)) return { kind: 'report', id, text: textOf(content) }
@@ -34,13 +42,14 @@ function resultEntry({ message, error }, questions) {
   // What the user answered to a question is the user's own words.
   if (questions.delete(id) && !isError) return [{ kind: 'result', id }, { kind: 'user', id, text: textOf(content) }]
   const aborted = error?.name === 'AbortError' && error.code !== 'ABORTED_BEFORE_DISPATCH'
-  if (!aborted) return { kind: 'result', id, text: clip(content[0]?.text ?? ''), failed: isError === true }
+  const text = clip(content.length === 1 ? (content[0].text ?? '') : textOf(content))
+  if (!aborted) return { kind: 'result', id, text, failed: isError === true || SHELL_FAILURE.test(text.slice(-CLIP / 2)) }
 }
 
 function entryOf({ type, data, seq }, reader) {
   switch (type) {
     case 'user/message':
-      return messageEntry(data, seq < reader.inherited)
+      return messageEntry(data, seq < reader.inherited, reader.messages++ === 0)
     case 'assistant/message':
       return { kind: 'assistant', text: textOf(data.message.content) }
     case 'tool/call':
@@ -90,6 +99,16 @@ export function historyCommands(bridge) {
     }
   }
 
+  function tiesOf(agent) {
+    const working = ({ owner, status }) => owner === agent.id && (status === 'running' || status === 'stopping')
+    const ties = {
+      'sub-agents': bridge.workingSubagents(agent.id).length > 0,
+      jobs: ctx.get('jobs')?.list(agent.id).some(working),
+      goal: ctx.get('goals')?.get(agent)?.phase === 'active',
+    }
+    return Object.keys(ties).filter((name) => ties[name])
+  }
+
   return {
     async inspect({ sessionId }) {
       const { session: header, events } = await load(sessionId)
@@ -103,7 +122,7 @@ export function historyCommands(bridge) {
         permissions: latest(events, 'sandbox/mode')?.mode,
         live: agent !== undefined,
         running: agent?.status === 'running',
-        busySubagents: bridge.workingSubagents(sessionId).length,
+        ties: agent ? tiesOf(agent) : [],
         turn: latest(events, 'turn/start')?.turn ?? 0,
         lastEnd: end ? turnEndToHost(end) : null,
         queued: queueOf(events).map(({ id, source, content }) => ({
@@ -119,7 +138,7 @@ export function historyCommands(bridge) {
       if (!readers.has(readerId)) {
         const { session, events, inheritedEventCount } = await load(sessionId)
         const inherited = session.origin === 'subagent' ? inheritedEventCount : 0
-        readers.set(readerId, { events, inherited, at: 0, questions: new Set() })
+        readers.set(readerId, { events, inherited, at: 0, messages: 0, questions: new Set() })
       }
       const reader = readers.get(readerId)
       const page = reader.events.slice(reader.at, (reader.at += PAGE_EVENTS))

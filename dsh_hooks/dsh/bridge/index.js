@@ -73,7 +73,8 @@ class Bridge {
 }
 
 export async function apply(ctx, config) {
-  const { python = 'python3', hangTimeoutMs = 15_000, ...settings } = config ?? {}
+  const { python = 'python3' } = ctx.fiber.entry?.options ?? {}
+  const { hangTimeoutMs = 15_000, ...settings } = config ?? {}
   const bridge = new Bridge(ctx, launch.followed === true)
   const commands = { services: () => [...inject, ...SERVICES.filter((service) => ctx.get(service))] }
   bridge.link = new Link({

@@ -1,6 +1,6 @@
 // The Python host as a child process: JSON lines both ways, a watchdog, and restarts.
 import { spawn } from 'node:child_process'
-import { EventEmitter } from 'node:events'
+import { EventEmitter, once } from 'node:events'
 
 const PING_INTERVAL_MS = 1000
 const FIRST_RESTART_MS = 250
@@ -25,9 +25,11 @@ export class Link extends EventEmitter {
   #failures = 0
   #silentPings = 0
   #restart
+  #hasRun = false
 
   constructor({ command, env, greeting, commands, hangTimeoutMs }) {
     super()
+    this.setMaxListeners(0) // Every session may be waiting for a restart.
     Object.assign(this, { command, env, greeting, commands, hangTimeoutMs })
   }
 
@@ -75,7 +77,7 @@ export class Link extends EventEmitter {
     } catch (error) {
       return end(error.message)
     }
-    this.up = true
+    this.up = this.#hasRun = true
     this.emit('up')
   }
 
@@ -161,6 +163,13 @@ export class Link extends EventEmitter {
     } catch (error) {
       if (!(error instanceof HostDown) && !signal?.aborted) say(`${method} failed: ${error.message}`)
     }
+  }
+
+  /** Says whether a host that has run before is up again within the time. */
+  async comesBack(ms, signal) {
+    if (this.up || this.closed || !this.#hasRun) return this.up
+    const signals = [AbortSignal.timeout(ms), ...(signal ? [signal] : [])]
+    return once(this, 'up', { signal: AbortSignal.any(signals) }).then(() => true, () => false)
   }
 
   notify(method, params) {

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { failureToDsh } from './requests.js'
 
+const RESTART_PATIENCE_MS = 3000
 const LONGEST_TIMER_MS = 2 ** 31 - 1
 
 export function forwardFailures(bridge) {
@@ -14,11 +15,17 @@ export function forwardFailures(bridge) {
   async function recover(payload, next) {
     const { agent, signal, retryPolicy } = payload
     const { attempt } = bridge.stateOf(agent)
-    if (!link.up || attempt?.failure === undefined) return next()
+    if (attempt?.failure === undefined) return next()
     const recovery = { payload, next }
+    const { replaceGeneration } = agent.session.surface
+    const ask = () => link.ask('requestError', { ...attempt, policy: retryPolicy ?? null }, signal)
     pending.set(attempt.request.id, recovery)
-    const question = { ...attempt, policy: retryPolicy ?? null }
-    let resend = await link.ask('requestError', question, signal)
+    let resend = await ask()
+    if (resend === undefined && recovery.scheduled === undefined) {
+      // The host died before it had decided. If it got as far as a shorter history, that is sent.
+      if (agent.session.surface.replaceGeneration > replaceGeneration) resend = true
+      else if (await link.comesBack(RESTART_PATIENCE_MS, signal)) resend = await ask()
+    }
     pending.delete(attempt.request.id)
     if (signal.aborted) return
     if (resend === undefined) {

@@ -78,6 +78,7 @@ export function forwardRequests(bridge) {
           outcome = { cancelled: chunk.reason.kind === 'aborted', ...usageToHost(usage) }
           yield chunk
         } else {
+          request.maxTokens ??= tap.maxTokens()
           const raw = timedOut ?? chunk.reason.failure
           const failure = failureToHost({ ...raw, message: tap.scrub(raw.message).toWellFormed() })
           const question = { failure, response: timedOut ? null : tap.response(), provider: request.provider }

@@ -5,6 +5,7 @@ import { choiceOf, latest } from './history.js'
 const HOOK_CAUSE = { kind: 'hook', reason: 'dsh-hooks is handing this session off' }
 // Together these are a session's permissions, also where they match no preset.
 const INHERITED_EVENTS = ['permission/preset', 'sandbox/mode', 'approval/policy', 'plan/mode', 'working-directory/change']
+const STANDING_SOURCES = new Set(['agent-instructions', 'skill-catalog'])
 
 const userMessage = ({ id, text }) => ({ id, role: 'user', content: [{ type: 'text', text }], source: { kind: 'user' } })
 
@@ -141,7 +142,10 @@ export function sessionCommands(bridge) {
       const nodes = [...session.surface.nodes]
       if (session.eventAt(nodes[0]).type === 'system/message') nodes.shift()
       const surfaceOp = { op: 'replace', startSeq: nodes[0], endSeq: nodes.at(-1) }
+      const standing = nodes.map((seq) => session.eventAt(seq).data).filter(({ source }) => STANDING_SOURCES.has(source?.kind))
       session.append('user/message', userMessage(message), { surfaceOp, sourceEventSeqs: nodes })
+      // dsh would put these back only at the next step, and this one would go without.
+      for (const each of standing) session.append('user/message', { ...each, id: randomUUID() }, { surfaceOp: 'append' })
     },
 
     /** A finished command is the one thing that dsh shows in the chat and keeps from the model. */

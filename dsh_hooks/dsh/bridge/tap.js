@@ -35,6 +35,7 @@ export class Tap {
   #decode
   #chunks = []
   #bytes = 0
+  sent = []
 
   run(work) {
     return current.run(this, work)
@@ -42,6 +43,7 @@ export class Tap {
 
   begin(request) {
     this.request = request
+    this.sent = []
     this.status = undefined
     this.headers = {}
     this.#decode = undefined
@@ -69,6 +71,12 @@ export class Tap {
     while (keepsEnd && this.#bytes - this.#chunks[0].length >= MAX_BODY_BYTES) {
       this.#bytes -= this.#chunks.shift().length
     }
+  }
+
+  /** The output reservation on the wire. pi-ai fills one in that dsh does not know of. */
+  maxTokens() {
+    const body = this.sent.map((chunk) => Buffer.from(chunk).toString('latin1')).join('')
+    return Number(/[{,]"max_(?:completion_|output_)?tokens":(\d+)/.exec(body)?.[1]) || undefined
   }
 
   abort(reason) {
@@ -112,6 +120,7 @@ export function listen() {
       taps.set(request, tap)
       tap.begin(request)
     },
+    'undici:request:bodyChunkSent': ({ request, chunk }) => tapOf(request)?.sent.push(chunk),
     'undici:request:headers': ({ request, response }) => tapOf(request)?.head(response),
     'undici:request:bodyChunkReceived': ({ request, chunk }) => tapOf(request)?.add(chunk),
   })

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util'
 
 const withoutNulls = (object) => Object.fromEntries(Object.entries(object).filter(([, value]) => value != null))
-const choiceOf = ({ provider, model, reasoningEffort, maxTokens }) =>
+const routeOf = ({ provider, model, reasoningEffort, maxTokens }) =>
   withoutNulls({ provider, model, reasoningEffort, maxTokens })
 
 export function forwardTransforms(bridge) {
@@ -31,14 +31,14 @@ export function forwardTransforms(bridge) {
     if (state.turn !== turn || state.step !== step) state.retryChains.clear()
     Object.assign(state, { turn, step, attempt: undefined })
     const { provider, model, reasoningEffort, maxTokens, ...others } = await next()
-    let config = choiceOf({ provider, model, reasoningEffort, maxTokens })
+    let config = routeOf({ provider, model, reasoningEffort, maxTokens })
     // dsh proposes the last request's values again. Undo our change, so that it lasts one attempt.
     if (state.override && isDeepStrictEqual(config, state.override.changed)) config = state.override.config
     state.override = undefined
     if (provider && model && bridge.wanted.has('agent_request')) {
       const session = bridge.describe(agent.session.header)
       const changed = await link.ask('request', { session, config }, signal)
-      if (changed) state.override = { config, changed: choiceOf(changed) }
+      if (changed) state.override = { config, changed: routeOf(changed) }
     }
     return { ...others, ...(state.override?.changed ?? config) }
   }
