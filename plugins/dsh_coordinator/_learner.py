@@ -10,20 +10,21 @@ from statistics import fmean
 
 from dsh_coordinator._guesses import Answer, Bucket, Guess
 from dsh_coordinator._search import KEPT, Search, merit
+from dsh_coordinator._tally import Tally
 from dsh_coordinator._traffic import MINUTE, Demand, Limit, Sent, Timing, counted_since
-from dsh_hooks import backoff
 
 TELLING, TELLING_FOR = 200, 150.0
 """Guesses are judged by this many answers, or more if they come quickly."""
-SURPRISING = 0.01
-LEAST_RISK, FIRST_RISK, OVERLAPPING_RISK = 0.02, 0.35, 0.08
-FIRST_RUN, RUN_GROWTH, LONGEST_RUN = 5, 2.0, 50
-FIRST_PAUSE, LONGEST_PAUSE = 0.25, 15.0
-ROUNDS_AFTER_SURPRISE, MEMORY_OF_SURPRISE, DARES_TO_DOUBT = 2, 0.3, 4
-STRETCH = 3
-PRICE = 0.1
+LONG_LOG = 1000
+"""A log this long may have lost its beginning."""
+SURPRISING, MEMORY_OF_SURPRISE, DARES_TO_DOUBT = 0.01, 0.3, 4
+OVERLAPPING_RISK = 0.08
+"""The most that is risked while another request's fate is still unknown."""
+PRICE, HIGHEST_PRICE = 0.1, 15.0
+"""A refusal is worth a second of waiting, plus this share of the time spent learning."""
 RAMP = 5
 SEARCHES, SENDS_PER_SEARCH = 40, 8
+"""Searches cost tens of milliseconds, so they are rationed."""
 
 
 class Learner:
@@ -44,33 +45,9 @@ class Learner:
         self._surprises: deque[float] = deque(maxlen=8)
         self._telling = TELLING
         self._doubt = 0.0
+        self._at = -math.inf
         self._dared: deque[float] = deque(maxlen=256)
-        self._restart()
-
-    def _restart(self) -> None:
-        self._running: list[Sent] = []
-        self._run = 0
-        """Requests accepted since the last refusal."""
-        self._rounds = 0
-        """How often a refusal has ended such a run."""
-        self._dry = 0
-        """Tries in a row that were refused. Requests that overlap are one try."""
-        self._refused_at = self._at = -math.inf
-        self._stated_wait = self._too_short = 0.0
-        self._accepted_at = self._log[0].at
-
-    @property
-    def _longest_run(self) -> float:
-        return min(FIRST_RUN * RUN_GROWTH ** min(self._rounds, 20), LONGEST_RUN)
-
-    @property
-    def practised(self) -> bool:
-        return self._rounds >= 3
-
-    @property
-    def outgrown(self) -> bool:
-        """So much has been accepted, unchecked, that the limit seems to be gone."""
-        return self._run > 2 * self._longest_run
+        self.tally = Tally(log[0].at)
 
     def revise(self, sent: Sent) -> None:
         """A request's fate has become known, and it may have been taken for accepted."""
@@ -80,24 +57,30 @@ class Learner:
         self._stale |= self._last is not None and sent.at <= self._last.at
 
     def ready_at(self, demand: Demand, now: float, timing: Timing, trusted: bool) -> float:
-        """When to send. A request counts as accepted once it has been out for `settling`."""
+        """When to send. A request counts as accepted once it has been out for `settling`.
+
+        While the provider's own numbers are `trusted`, the guesses hold nothing back.
+        """
         self._read(now, timing.settling, trusted)
         if self._doubtful and not trusted:
             return self._settles_at
-        paused_until = self._paused_until()
+        fluke = sum(guess.shape.fluke * weight for guess, weight in self._weighted)
+        paused_until = self.tally.earliest(fluke)
         if trusted or now < paused_until:
             return paused_until
         lately = sum(1 for _ in counted_since(self._log, now - RAMP * timing.settling))
         if self._unsettled.requests and 3 * self._unsettled.requests >= lately:
             # However sure the guesses are, a burst builds up, so that a wrong one costs little.
             return self._settles_at
-        risk = self._risk()
+        # Guesses that are too timid are never refuted, so time counts too, at the usual pace.
+        first, last = self._log[0].at, self._log[-1].at
+        overdue = last - self.tally.refused_at - 2 * MINUTE
+        risk = self.tally.risk(len(self._log) * overdue / (last - first + MINUTE))
         overlaps = demand.requests > 1 or self._unsettled.requests > 0
         moment = self._safe_at(demand, min(risk, OVERLAPPING_RISK if overlaps else 0.9), overlaps)
         moment += timing.jitter
         if not self._unsettled.requests and demand.requests == 1 and moment < math.inf:
-            # No wait is much longer than one that has proved too short.
-            moment = min(moment, self._accepted_at + STRETCH * (self._too_short + 1))
+            moment = min(moment, self.tally.latest())
         if moment > now and risk >= 1 and demand.requests == 1:
             unanswered = sum(at > now - timing.settling for at in self._dared)
             if unanswered <= len(self._dared) // 4:
@@ -117,13 +100,13 @@ class Learner:
         """The first moment that is safe enough, or when waiting has cost more than a refusal."""
         requests = demand.requests + self._unsettled.requests
         size = (demand.tokens + self._unsettled.tokens) / self._typical
-        running = sum(sent.fate == "open" for sent in self._running) + requests
+        running = sum(sent.fate == "open" for sent in self.tally.running) + requests
         moments = sorted(
             (math.inf if running > guess.slots else guess.ready_at(requests, size, risk), weight)
             for guess, weight in self._weighted
         )
         last = self._log[-1].at
-        price = math.inf if overlaps else min(1 + PRICE * (last - self._since), LONGEST_PAUSE)
+        price = math.inf if overlaps else min(1 + PRICE * (last - self._since), HIGHEST_PRICE)
         fits = idle = 0.0
         moment = -math.inf
         for following, weight in moments:
@@ -136,29 +119,8 @@ class Learner:
             idle += weight * max(following, last)
         return moment
 
-    def _paused_until(self) -> float:
-        """Whatever the guesses say, refusals in a row slow the tries, unless they are flukes."""
-        fluke = sum(guess.shape.fluke * weight for guess, weight in self._weighted)
-        beyond_chance = self._dry - 1 - int(12 * fluke)
-        if beyond_chance <= 0:
-            return -math.inf
-        pause = backoff(beyond_chance, FIRST_PAUSE, LONGEST_PAUSE)
-        return self._refused_at + max(pause, self._stated_wait)
-
-    def _risk(self) -> float:
-        """The chance of a refusal that is worth taking.
-
-        It falls as the limit becomes known. It rises to certainty in a long run with no refusal,
-        which is how a limit that has risen or ended is noticed.
-        """
-        longest = self._longest_run
-        # Guesses that are too timid are never refuted, so time counts too, at the usual pace.
-        first, last = self._log[0].at, self._log[-1].at
-        usual = len(self._log) * (last - self._refused_at - 2 * MINUTE) / (last - first + MINUTE)
-        progress = max(self._run, usual) / longest
-        return max(FIRST_RISK * FIRST_RUN / longest, LEAST_RISK, min(progress, 1) ** 4)
-
     def _read(self, now: float, settling: float, trusted: bool) -> None:
+        """Show the guesses the answers that have settled, from the start if an old one changed."""
         log = self._log
         start = len(log)
         while start and log[start - 1] is not self._last:
@@ -183,7 +145,7 @@ class Learner:
             for sent in _as_arrived(log[start:end], settling):
                 self._observe(self._answer(sent, True))
         if searching or not start:
-            self._restart()
+            self.tally, self._at = Tally(log[0].at), -math.inf
             recent = end - bisect_left(log, self._last.at - TELLING_FOR, key=attrgetter("at"))
             self._telling = max(TELLING, recent)
             arrived = enumerate(_as_arrived(log[:end], settling))
@@ -198,32 +160,23 @@ class Learner:
         self._doubt = 0.9 * self._doubt + (chance < SURPRISING)
         if chance < SURPRISING and self._doubt > 1.3:  # One alone may be a matter of timing.
             self._surprises.append(answer.at)
-            self._rounds = min(self._rounds, ROUNDS_AFTER_SURPRISE)
+            self.tally.surprise()
         self._searches = min(self._searches + TELLING / self._telling / SENDS_PER_SEARCH, SEARCHES)
 
     def _answer(self, sent: Sent, recent: bool) -> Answer:
-        self._running = [other for other in self._running if other.ended > sent.at]
-        beside = len(self._running)
-        if sent.counts:
-            self._running.append(sent)
-            self._run, self._dry, self._accepted_at = self._run + 1, 0, sent.at
-        elif sent.fate == "refused":
-            self._rounds += self._run > 0 and self._refused_at > -math.inf
-            self._dry += sent.at > self._refused_at or not self._dry
-            self._run, self._refused_at = 0, sent.ended
-            self._stated_wait = sent.wait
-            self._too_short = max(self._too_short, sent.at - self._accepted_at)
+        beside = self.tally.add(sent)
         memory = 1 - 1 / self._telling
         if sent.at in self._surprises:
             memory = MEMORY_OF_SURPRISE
-            self._rounds = min(self._rounds, ROUNDS_AFTER_SURPRISE)
+            self.tally.surprise()
         telling = recent and (sent.counts or sent.fate == "refused")
         size = sent.tokens / self._typical
         self._at = max(self._at, sent.at)
         return Answer(self._at, size, beside, sent.counts, telling * memory)
 
     def _refit(self, answers: list[Answer], searching: bool) -> None:
-        search = Search(answers, len(answers) >= min(self._telling + 1, 1000), self._random)
+        midway = len(answers) >= min(self._telling + 1, LONG_LOG)
+        search = Search(answers, midway, self._random)
         self._guesses = [search.replay(type(guess), guess.shape) for guess in self._guesses]
         if searching and any(answer.memory for answer in answers):
             self._search_due = False

@@ -108,7 +108,7 @@ class Route:
     def forget_old_limit(self, now: float) -> None:
         """Call it when nothing is queued."""
         if now - self.refused_at > FORGOTTEN_AFTER or (
-            now - self.refused_at > 2 * MINUTE and self._learner and self._learner.outgrown
+            now - self.refused_at > 2 * MINUTE and self._learner and self._learner.tally.outgrown
         ):
             self.limited, self._learner = False, None
 
@@ -128,7 +128,7 @@ class Route:
 
     def patience(self, tokens: int) -> float:
         """How long refusals of a record-sized request are put down to the limit."""
-        if self._learner is None or not self._learner.practised:
+        if self._learner is None or not self._learner.tally.practised:
             return MINUTE
         return 0 if tokens > 1.5 * self.largest_served else MINUTE / 4
 
@@ -143,7 +143,7 @@ class Route:
             return now
         moment, trusted = -math.inf, False
         slowest, quickest = max(self._refusal_times, default=0), min(self._refusal_times, default=0)
-        timing = Timing(min(2 * slowest, 10) + 0.05 + self.lag, min(slowest - quickest, 0.5))
+        timing = Timing(min(2 * slowest, 3) + 0.05 + self.lag, min(slowest - quickest, 0.5))
         for announced in self.announced.values():
             if announced.believed(now):
                 fits_at = announced.ready_at(self.log, demand, self.running)
