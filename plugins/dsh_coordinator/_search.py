@@ -26,7 +26,7 @@ def merit(guess: Guess) -> float:
         guess.score
         - 1.5 * math.log(max(slow, 1))
         + PRIOR[type(guess)]
-        - 2.0 * odd_window
+        - (1.0 if shape.seconds % 1 < 0.2 else 2.0) * odd_window
         - 4.0 * (shape.backlog != 60)
         - 2.0 * (0 < shape.flat < 1)
         - 1.0 * (shape.charge > 0)
@@ -148,6 +148,9 @@ class Search:
             shape = shape._replace(**{name: self._trait(name)})
             if random.random() < 0.5:
                 return shape
+        if kind is not Bucket and random.random() < 0.25:
+            # A window that is too long is never refuted, so shorter ones must be sought out.
+            return shape._replace(seconds=max(1, round(shape.seconds * random.uniform(0.25, 1))))
         step = random.gauss(0, self._between(0.002, 0.3))
         if kind is FixedWindow and random.random() < 0.3:
             return shape._replace(start=self._reopening())

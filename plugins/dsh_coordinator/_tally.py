@@ -10,7 +10,7 @@ FIRST_RUN, LONGEST_RUN = 5, 50
 """Requests accepted in a row, after which the limit is put to the test. It doubles each round."""
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 15.0
 ROUNDS_OF_PRACTICE, ROUNDS_AFTER_SURPRISE = 3, 2
-STRETCH = 3
+FIRST_WAIT, STRETCH = 3.0, 1.4
 
 
 class Tally:
@@ -78,4 +78,4 @@ class Tally:
 
     def latest(self) -> float:
         """Whatever the guesses say, no wait is much longer than one that has proved too short."""
-        return self._accepted_at + STRETCH * (self._too_short + 1)
+        return self._accepted_at + FIRST_WAIT + STRETCH * self._too_short

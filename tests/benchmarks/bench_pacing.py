@@ -63,7 +63,7 @@ def limits():
             found = {name: measure(name, work, make_limit) for name in names}
             results[case, work.sessions] = found
             peers = [each[2] for name, each in found.items() if name != OURS and each[0] == 1]
-            fewer = f"{min(peers) / found[OURS][2]:.0f}x" if peers and found[OURS][2] else "-"
+            fewer = f"{min(peers) / found[OURS][2]:.1f}x" if peers and found[OURS][2] else "-"
             row(case, work.sessions, *(cell(*each) for each in found.values()), fewer)
     return results
 
