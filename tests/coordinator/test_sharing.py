@@ -126,7 +126,7 @@ def test_a_frozen_store_blocks_neither_the_loop_nor_a_migration(tmp_path, redis,
 def test_killing_a_process_and_then_redis_strands_nobody(machine, redis):
     (machine.home / "migrate-on-429.json").write_text(json.dumps({"storeUrl": redis.url}))
     provider = machine.provider
-    provider.limit, provider.latency = ConcurrencyLimit(1), lambda call: 0.25
+    provider.limit, provider.latency = ConcurrencyLimit(1), lambda call: 0.15
     runs = [machine.spawn("run", file_task(f"{p}a", 7), file_task(f"{p}b", 7)) for p in "xyz"]
 
     def waiting():
