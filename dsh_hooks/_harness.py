@@ -79,6 +79,12 @@ class SessionState:
 class Harness(Protocol):
     """An agent runtime. Methods raise `UnknownSession`, or `HarnessError` for other trouble."""
 
+    def account(self, provider: str) -> str:
+        """A label for whatever else, beside its name, picks the provider's address and key.
+
+        Processes share a provider's limits only if their labels agree. It is stored, so no secret.
+        """
+
     async def inspect(self, session_id: str) -> SessionState:
         """Describe a live or stored session, and change nothing."""
 

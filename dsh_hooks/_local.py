@@ -199,6 +199,9 @@ class LocalHarness(ABC):
         if local.driver is not None and not local.driver.cancelling():
             local.driver.cancel()
 
+    def account(self, provider: str) -> str:
+        return ""
+
     async def inspect(self, session_id: str) -> SessionState:
         local = self.get(session_id)
         return SessionState(

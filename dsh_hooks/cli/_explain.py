@@ -15,7 +15,8 @@ from dsh_hooks._text import printable, redact
 from dsh_hooks._values import Failure, Request, Response, RetryPolicy, Session
 from dsh_hooks.classify._report import read_stream
 from dsh_hooks.cli._offline import offline_host
-from dsh_hooks.dsh._runtime import DEFAULT_MODEL, DEFAULT_PROVIDER
+from dsh_hooks.dsh._harness import DEFAULT_PROVIDER
+from dsh_hooks.dsh._runtime import DEFAULT_MODEL
 
 MAX_INPUT_BYTES = 128 * 1024 * 1024
 HOOK = "agent_request_error"

@@ -13,7 +13,8 @@ from dsh_hooks._text import printable, printable_lines, redact
 from dsh_hooks.cli._progress import count, progress
 from dsh_hooks.cli._running import INTERRUPTED, run_async
 from dsh_hooks.cli._tasks import Follower, Task
-from dsh_hooks.dsh._runtime import DEFAULT_MODEL, DEFAULT_PROVIDER, attachment, launch
+from dsh_hooks.dsh._harness import DEFAULT_PROVIDER
+from dsh_hooks.dsh._runtime import DEFAULT_MODEL, attachment, launch
 
 MAX_TASK_BYTES = 32 * 1024 * 1024
 

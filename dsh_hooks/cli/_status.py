@@ -62,7 +62,8 @@ def _section(title: str, rows: Sequence[Sequence[str]]) -> None:
 def _route(route: Mapping[str, Any]) -> tuple[str, str, str]:
     limits = "; ".join(map(_limit, route["limits"])) or "no limit known"
     down = f", went down {_when(route['downSince'])}" if route["downSince"] else ""
-    return route["route"], limits, f"{route['queued']} queued{down}"
+    account = f" ({route['account']})" if route["account"] else ""
+    return route["route"] + account, limits, f"{route['queued']} queued{down}"
 
 
 def _limit(limit: Mapping[str, Any]) -> str:

@@ -1,7 +1,9 @@
 """The `Harness` protocol, as commands to the bridge."""
 
+import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
+from hashlib import sha256
 from itertools import count
 from typing import Any
 
@@ -19,6 +21,8 @@ from dsh_hooks._values import Failure, Request, RequestConfig
 from dsh_hooks._wire import camel_case, converter
 from dsh_hooks.dsh._peer import Peer, PeerError
 
+DEFAULT_PROVIDER = "deepseek-official"
+
 
 class DshHarness:
     def __init__(self, peer: Peer) -> None:
@@ -32,6 +36,13 @@ class DshHarness:
         except PeerError as error:
             kind = UnknownSession if error.code == "UNKNOWN_SESSION" else HarnessError
             raise kind(str(error)) from None
+
+    def account(self, provider: str) -> str:
+        """dsh calls every relay that the environment names by the official provider's name."""
+        if provider != DEFAULT_PROVIDER:
+            return ""
+        url, key = (os.environ.get(f"DEEPSEEK_{name}", "") for name in ("BASE_URL", "API_KEY"))
+        return sha256(os.fsencode(url.rstrip("/") + key)).hexdigest()[:8]
 
     async def inspect(self, session_id: str) -> SessionState:
         state = await self.command("inspect", session_id=session_id)

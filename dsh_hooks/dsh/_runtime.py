@@ -13,10 +13,10 @@ from pathlib import Path
 import psutil
 
 from dsh_hooks._text import LOG_PREFIX
+from dsh_hooks.dsh._harness import DEFAULT_PROVIDER
 from dsh_hooks.dsh._patchfile import BRIDGE, ROW_ID, PatchError, installed_row, row
 from dsh_hooks.dsh._peer import Handler, Peer, PeerError
 
-DEFAULT_PROVIDER = "deepseek-official"
 DEFAULT_MODEL = "deepseek-v4-flash"
 START_TIMEOUT = 60
 SHUTDOWN_TIMEOUT = 3

@@ -10,7 +10,8 @@ from dsh_hooks._harness import Harness
 from dsh_hooks._host import Host
 from dsh_hooks._values import RetryPolicy
 from dsh_hooks.dsh._embedded import launch_embedded
-from dsh_hooks.dsh._runtime import DEFAULT_MODEL, DEFAULT_PROVIDER, Dsh, offline_environment
+from dsh_hooks.dsh._harness import DEFAULT_PROVIDER
+from dsh_hooks.dsh._runtime import DEFAULT_MODEL, Dsh, offline_environment
 from dsh_hooks.testing._clocks import FastClock
 from dsh_hooks.testing._rig import Rig
 from dsh_hooks.testing._scratch import RELAY, RELAY_MODEL, provider_rows

@@ -190,7 +190,8 @@ class Coordinator:
 
     def _tell(self, now: float, every_route: bool = False) -> Record:
         waits = islice(self._waiting.values(), MOST_WAITS_SHARED)
-        routes = (
+        cooldowns = {name: each.until for name, each in self._cooldowns.items() if each.until > now}
+        routes = tuple(
             route.tell(now)
             for route in self._routes.values()
             if every_route
@@ -198,15 +199,17 @@ class Coordinator:
             or route.queue.route.known_limit()
             or route.queue.route.announced
         )
+        providers = {*cooldowns, *(route.provider for route in routes)}
         return Record(
             os.getpid(),
             now,
             now + LEASE,
             self._migrating is not None,
             self._migrated_at,
-            {name: each.until for name, each in self._cooldowns.items() if each.until > now},
+            cooldowns,
             tuple(WaitRow(wait.session_id, wait.kind, wait.cause, wait.until) for wait in waits),
-            tuple(routes),
+            routes,
+            {provider: self._context.harness.account(provider) for provider in providers},
         )
 
     def _hear(self, records: dict[str, Record], now: float) -> None:

@@ -1,5 +1,6 @@
 """What each process tells the others. Any change to these needs a new `VERSION`."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from dsh_coordinator._traffic import Fate, Limit, Room
@@ -52,3 +53,13 @@ class Record(NamedTuple):
     cooldowns: dict[str, float]
     waiting: tuple[WaitRow, ...]
     routes: tuple[RouteRecord, ...]
+    accounts: dict[str, str]
+    """`Harness.account` of each provider that the record names."""
+
+    def shared_with(self, account: Callable[[str], str]) -> "Record":
+        """The record, less what it says of providers that only have the same name as ours."""
+        ours = {name for name, theirs in self.accounts.items() if theirs == account(name)}
+        return self._replace(
+            cooldowns={name: until for name, until in self.cooldowns.items() if name in ours},
+            routes=tuple(route for route in self.routes if route.provider in ours),
+        )

@@ -98,10 +98,11 @@ class Sharing:
 
         self._link = self._link or Link(self._context.home, os.urandom(8).hex())
         try:
-            self.records = self._link.exchange(
-                self._context.settings.store_url.strip(), record, now
-            )
-            self.problem = None
+            records = self._link.exchange(self._context.settings.store_url.strip(), record, now)
+            if self.started:  # The `status` command is in no account, and shows them all.
+                account = self._context.harness.account
+                records = {name: each.shared_with(account) for name, each in records.items()}
+            self.records, self.problem = records, None
         except StoreError as error:
             if self.problem is None and self.started:
                 self._context.log.warning("%s; this process carries on alone", error)

@@ -8,7 +8,7 @@ from dsh_coordinator._records import Record
 
 def status(records: Sequence[Record], cooldown_ms: int, now: float) -> dict[str, Any]:
     cooldowns: dict[str, int] = {}
-    routes: dict[str, dict[str, Any]] = {}
+    routes: dict[tuple[str, str], dict[str, Any]] = {}
     live = [record for record in records if record.lease > now]
     for record in sorted(records, key=lambda record: record.at):
         for provider, until in record.cooldowns.items():
@@ -16,8 +16,10 @@ def status(records: Sequence[Record], cooldown_ms: int, now: float) -> dict[str,
                 cooldowns[provider] = max(cooldowns.get(provider, 0), _ms(until))
         for route in record.routes:
             name = f"{route.provider}/{route.model}"
+            account = record.accounts.get(route.provider, "")
             shown = routes.setdefault(
-                name, {"route": name, "limits": [], "queued": 0, "downSince": None}
+                (name, account),
+                {"route": name, "account": account, "limits": [], "queued": 0, "downSince": None},
             )
             shown["limits"] = [limit._asdict() for limit in route.limits] or shown["limits"]
             if record.lease > now:
@@ -32,7 +34,7 @@ def status(records: Sequence[Record], cooldown_ms: int, now: float) -> dict[str,
             "lastMigrationAt": _ms(max(record.migrated_at for record in records)),
             "providers": cooldowns,
         },
-        "routes": [routes[name] for name in sorted(routes)],
+        "routes": [routes[key] for key in sorted(routes)],
         "waitingSessions": [
             wait._asdict() | {"until": wait.until and _ms(wait.until), "pid": record.pid}
             for record in live

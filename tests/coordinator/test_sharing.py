@@ -10,8 +10,15 @@ import pytest
 from benchmarks.fleet import Work, floor, run
 from dsh_coordinator import Coordinator
 from dsh_hooks import Action, Host, Session, SettingsError
-from dsh_hooks.testing import ConcurrencyLimit, MemoryHarness, Provider, TokenBucket, file_task
-from support import ALL, eventually
+from dsh_hooks.testing import (
+    ConcurrencyLimit,
+    MemoryHarness,
+    Provider,
+    Status,
+    TokenBucket,
+    file_task,
+)
+from support import ALL, eventually, scratch_machine
 
 FILE = "dsh-hooks-coordinator.sqlite"
 
@@ -56,6 +63,35 @@ def test_the_mutex_and_the_cooldown_are_shared(rig, store_url):
     rig.wait(scene())
 
 
+@pytest.mark.parametrize(("account", "shared"), [("", True), ("another", False)])
+def test_only_processes_of_one_account_share_a_providers_trouble(rig, mocker, account, shared):
+    async def scene():
+        async with host(rig.home, rig.clock) as other:
+            mocker.patch.object(other.harness, "account", return_value=account)
+            await rig.clock.sleep(2)
+            status = other.status()
+            return bool(status["routes"]), status["globalCooldown"]["active"]
+
+    rig.start(*ALL).provider.rule = lambda call: Status(429)
+    for name in "abc":
+        rig.send(file_task(name, 1))
+    rig.advance(10)
+    assert rig.wait(scene()) == (shared, shared)
+
+
+def test_a_limit_at_one_relay_holds_nobody_at_another_of_the_same_name(machine):
+    machine.provider.rule = lambda call: Status(429)
+    with machine.spawn("run", "One.", "Two.") as limited, scratch_machine() as healthy:
+        try:
+            eventually(lambda: "hold" in machine.cli("status").stdout)
+            healthy.environment["DSH_HOME"] = str(machine.home)
+            done = healthy.cli("run", file_task("a", 3), file_task("b", 3))
+        finally:
+            limited.terminate()
+    assert done.returncode == 0
+    assert "waiting its turn" not in done.stderr
+
+
 @pytest.mark.parametrize("content", [b"not a database" * 100, None])
 def test_with_a_broken_store_a_process_carries_on_alone(rig, caplog, content):
     (rig.home / FILE).write_bytes(content) if content else (rig.home / FILE).mkdir()
@@ -82,6 +118,7 @@ def test_a_record_of_version_1_is_read(rig):
     sent = [0, "s", now, 9, "served", now, 0, [["tokens", 90, 80, 6, None, 1]]]
     route = ["p", "m", now, None, 1, [["tokens", 90, 60, "provider"]], [[now, 9, 0]], [sent]]
     record = [7, now, now + 12, True, 0, {"q": now + 5}, [["s", "hold", "why", None]], [route]]
+    record.append({"p": "", "q": ""})
     with closing(sqlite3.connect(rig.home / FILE)) as database, database:
         text = json.dumps({"version": 1, "record": record})
         database.execute("INSERT INTO records VALUES ('other', 1e12, ?)", (text,))
