@@ -45,7 +45,7 @@ def _print_answers(tasks: list[Task], as_json: bool) -> None:
             {
                 "task": task.text,
                 "finished": task.finished,
-                "answer": task.answer if task.finished else None,
+                "answer": task.answer if task.finished else task.answer or None,
                 "cause": task.cause,
                 "sessions": task.sessions,
                 "retries": task.retries,
@@ -57,7 +57,7 @@ def _print_answers(tasks: list[Task], as_json: bool) -> None:
         click.echo(redact(json.dumps(everything, indent=2), guess=False))
         return
     for number, task in enumerate(tasks, 1):
-        if task.finished:
+        if task.finished or task.answer:
             if len(tasks) > 1:
                 click.secho(f"task {number}:", bold=True, err=True)
             answer = printable_lines(redact(task.answer, guess=False))

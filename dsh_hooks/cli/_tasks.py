@@ -44,6 +44,7 @@ class _Session:
     answer: str = ""
     ending: Params = Factory(dict)
     gave_up: str | None = None
+    unmet_goal: str | None = None
     tool_calls: int = 0
     settled: asyncio.Event = Factory(asyncio.Event)
     successor: str | None = None
@@ -98,9 +99,10 @@ class Follower:
         while await session.settled.wait() and session.successor:
             self._succeed(task.sessions[-1], session.successor)
             session = self._sessions[session.successor]
-        task.over, task.finished = True, session.ending.get("kind") == "completed"
-        if task.finished:
-            task.answer = session.answer
+        task.over = True
+        if session.ending.get("kind") == "completed":
+            task.answer, task.cause = session.answer, session.unmet_goal
+            task.finished = task.cause is None
         else:
             task.cause = redact(session.gave_up or _cause(session.ending))
             if session.ending.get("error", {}).get("code") in _KEY_CODES:
@@ -158,6 +160,9 @@ class Follower:
     def _settled(self, params: Params) -> None:
         session = self._sessions[params["sessionId"]]
         session.successor = params["successorId"]
+        if (goal := params.get("goal")) and goal["phase"] != "complete":
+            reason = goal.get("blockedReason", {}).get("message", "dsh stopped working on it")
+            session.unmet_goal = redact(f"its goal was not reached: {reason}")
         session.settled.set()
 
 

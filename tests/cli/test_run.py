@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -210,3 +211,23 @@ def test_the_demo_fails_without_us_finishes_with_us_and_leaves_the_home_alone(ma
 def test_help_imports_nothing_heavy():
     program = "import sys, dsh_hooks.cli; print({'asyncio', 'attrs', 'pluggy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_a_goal_is_followed_through_its_rounds_and_an_unmet_one_is_no_success(machine):
+    def model(call):
+        text = call.conversation
+        if "create_goal" not in text:
+            return Answer(
+                "", (ToolCall("create_goal", {"objective": "Go.", "max_goal_rounds": 2}),)
+            )
+        if "Round: 2/2" in text and text.startswith("Reach") and "update_goal" not in text:
+            goal = {"goal_id": re.search(r"goal-[\da-f-]{36}", text)[0], "revision": 1}
+            return Answer("", (ToolCall("update_goal", goal | {"action": "complete"}),))
+        return Answer("Reached." if "update_goal" in text else "Not yet.")
+
+    machine.provider.model = model
+    done = machine.cli("run", "--json", "Reach it.", "Never get there.")
+    reached, unmet = json.loads(done.stdout)["tasks"]
+    assert (reached["finished"], reached["answer"]) == (True, "Reached.")
+    assert (done.returncode, unmet["finished"], unmet["answer"]) == (1, False, "Not yet.")
+    assert "limit of 2 rounds" in unmet["cause"]
