@@ -12,10 +12,12 @@ from support import eventually, hosts_of, limit_above_first_request, reopen_all,
 # Kills the host once at each listed point: before or after a step of the migration.
 KILLER = """
 import functools, inspect, os, pathlib
+import dsh_coordinator
 from dsh_hooks import Message, hookimpl
 from dsh_hooks.dsh._harness import DshHarness
 from dsh_migrate_on_429._records import Records
 
+dsh_coordinator.LEASE = 0.5  # Each killed host leaves the mutex held for so long.
 POINTS = {points!r}
 HOME = pathlib.Path(os.environ["DSH_HOME"])
 

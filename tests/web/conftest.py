@@ -27,6 +27,8 @@ def shared_dsh(tmp_path_factory):
         )
         installed = machine.cli("install")
         assert installed.returncode == 0, installed.stderr
+        # With no store to keep it in, a cooldown ends when the coordinator is restarted.
+        (home / "dsh-hooks-coordinator.sqlite").mkdir()
         with DshWeb(machine, [*executable(), "web"]) as dsh:
             yield dsh
 

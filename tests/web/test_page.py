@@ -1,18 +1,29 @@
 """The controls in dsh's real page, driven by a browser."""
 
 import re
+from contextlib import suppress
 
+from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import expect
 
 from dsh_hooks.testing import SizeLimit, Status, file_task
+from support import eventually
 from web.dsh_web import start_session
 
 MARKUP = "<img src=x onerror=\"document.title='ran'\">"
 
 
 def send(page, text):
-    page.locator("[data-composer-input]").fill(text)
-    page.get_by_role("button", name="Send message").click()
+    button = page.get_by_role("button", name="Send message")
+
+    def sent():
+        """dsh empties the composer when it has opened a new session, which may be after we type."""
+        page.locator("[data-composer-input]").fill(text)
+        with suppress(BrowserTimeout):
+            button.click(timeout=5000)
+            return True
+
+    eventually(sent)
 
 
 def finish(page, name, preface=""):
