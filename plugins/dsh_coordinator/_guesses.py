@@ -119,10 +119,14 @@ class Guess:
         if chance < self.shape.fluke or needed < 0:
             return max(self.shape.fluke, CHANGE)
         self.high = min(self.high, needed)
-        if not chance:
-            self.low = max(needed / 2, needed - self._fall, SLACK)
-            self._fall *= 4
-        return max(chance, CHANGE)
+        if chance:
+            return max(chance, CHANGE)
+        # The limit may have fallen. A steep fall is more likely a flaw in the guess, such as
+        # a window that opens a little later, and believing it would all but close the route.
+        left = min(max(needed / self.low, 0.01), 1)
+        self.low = max(needed / 2, needed - self._fall, SLACK)
+        self._fall *= 4
+        return CHANGE * left
 
     def ready_at(self, requests: int, size: float, risk: float) -> float:
         """When these requests fit, but for `risk`."""
@@ -200,3 +204,6 @@ class FixedWindow(Guess):
 
     def falls_to(self, load: float) -> float:
         return -math.inf if self._level <= load + SLACK else self._end
+
+
+WINDOWS = (SlidingWindow, FixedWindow)

@@ -8,7 +8,7 @@ from operator import attrgetter
 from random import Random
 from statistics import fmean
 
-from dsh_coordinator._guesses import Answer, Bucket, Guess
+from dsh_coordinator._guesses import WINDOWS, Answer, Bucket, Guess
 from dsh_coordinator._search import KEPT, Search, merit
 from dsh_coordinator._tally import Tally
 from dsh_coordinator._traffic import MINUTE, Demand, Limit, Sent, Timing, counted_since
@@ -40,6 +40,7 @@ class Learner:
         self._searches: float = SEARCHES
         self._unsettled = Demand(0, 0)
         self._settles_at = math.inf
+        self._transit = 0.0
         self._doubtful = False
         self._since = log[-1].at
         self._surprises: deque[float] = deque(maxlen=8)
@@ -75,7 +76,9 @@ class Learner:
         # Guesses that are too timid are never refuted, so time counts too, at the usual pace.
         first, last = self._log[0].at, self._log[-1].at
         overdue = last - self.tally.refused_at - 2 * MINUTE
-        risk = self.tally.risk(len(self._log) * overdue / (last - first + MINUTE))
+        # A window has a length and a start to be wrong about, so it is tested twice as often.
+        haste = 1 + sum(weight for guess, weight in self._weighted if type(guess) in WINDOWS)
+        risk = self.tally.risk(len(self._log) * overdue / (last - first + MINUTE), haste)
         overlaps = demand.requests > 1 or self._unsettled.requests > 0
         moment = self._safe_at(demand, min(risk, OVERLAPPING_RISK if overlaps else 0.9), overlaps)
         moment += timing.jitter
@@ -121,7 +124,7 @@ class Learner:
 
     def _read(self, now: float, settling: float, trusted: bool) -> None:
         """Show the guesses the answers that have settled, from the start if an old one changed."""
-        log = self._log
+        log, self._transit = self._log, settling / 2
         start = len(log)
         while start and log[start - 1] is not self._last:
             start -= 1
@@ -164,7 +167,7 @@ class Learner:
         self._searches = min(self._searches + TELLING / self._telling / SENDS_PER_SEARCH, SEARCHES)
 
     def _answer(self, sent: Sent, recent: bool) -> Answer:
-        beside = self.tally.add(sent)
+        beside = self.tally.add(sent, self._transit)
         memory = 1 - 1 / self._telling
         if sent.at in self._surprises:
             memory = MEMORY_OF_SURPRISE

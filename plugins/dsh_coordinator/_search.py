@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from random import Random
 from typing import Any
 
-from dsh_coordinator._guesses import Answer, Bucket, FixedWindow, Guess, Shape, SlidingWindow
+from dsh_coordinator._guesses import (
+    WINDOWS,
+    Answer,
+    Bucket,
+    FixedWindow,
+    Guess,
+    Shape,
+    SlidingWindow,
+)
 
 KEPT = {Guess: 4, Bucket: 20, SlidingWindow: 10, FixedWindow: 12}
 PRIOR = {Guess: 0.0, Bucket: 0.0, SlidingWindow: -1.0, FixedWindow: -1.5}
@@ -17,7 +25,7 @@ SHORTEST, LONGEST = 0.001, 300.0
 def merit(guess: Guess) -> float:
     """The score, less a price for each assumption that providers seldom need."""
     shape = guess.shape
-    odd_window = type(guess) in (SlidingWindow, FixedWindow) and not any(
+    odd_window = type(guess) in WINDOWS and not any(
         0 <= shape.seconds - seconds <= 0.02 * seconds for seconds in ROUND_WINDOWS
     )
     # Few buckets take more than a minute to fill.

@@ -1,6 +1,7 @@
 """How a route's requests have fared lately, and so how bold the next may be."""
 
 import math
+from collections import deque
 
 from dsh_coordinator._traffic import Sent
 from dsh_hooks import backoff
@@ -27,15 +28,23 @@ class Tally:
         self._stated_wait = 0.0
         self._too_short = 0.0
         """The longest time since an accepted request after which one was still refused."""
+        self._tokens = 0
+        self._run_ends: deque[tuple[float, int]] = deque(maxlen=8)
+        """When the latest runs ended, and the tokens accepted by then."""
 
-    def add(self, sent: Sent) -> int:
+    def add(self, sent: Sent, transit: float) -> int:
         """Count a request, and say how many were in flight beside it."""
         self.running = [other for other in self.running if other.ended > sent.at]
         beside = len(self.running)
         if sent.counts:
+            # One that ended a moment later may have left its slot before this one arrived.
+            beside = sum(other.ended > sent.at + transit for other in self.running)
             self.running.append(sent)
+            self._tokens += sent.tokens
             self._run, self._dry, self._accepted_at = self._run + 1, 0, sent.at
         elif sent.fate == "refused":
+            if self._run:
+                self._run_ends.append((sent.at, self._tokens))
             self._rounds += self._run > 0 and self.refused_at > -math.inf
             self._dry += sent.at > self.refused_at or not self._dry
             self._run, self.refused_at, self._stated_wait = 0, sent.ended, sent.wait
@@ -59,13 +68,13 @@ class Tally:
         """So much has been accepted, unchecked, that the limit seems to be gone."""
         return self._run > 2 * self._longest_run
 
-    def risk(self, expected_run: float) -> float:
+    def risk(self, expected_run: float, haste: float) -> float:
         """The chance of a refusal that is worth taking.
 
         It falls as the limit becomes known. It rises to certainty in a long run with no refusal,
         which is how a limit that has risen or ended is noticed.
         """
-        progress = max(self._run, expected_run) / self._longest_run
+        progress = haste * max(self._run, expected_run) / self._longest_run
         return max(FIRST_RISK * FIRST_RUN / self._longest_run, LEAST_RISK, min(progress, 1) ** 4)
 
     def earliest(self, fluke: float) -> float:
@@ -78,4 +87,14 @@ class Tally:
 
     def latest(self) -> float:
         """Whatever the guesses say, no wait is much longer than one that has proved too short."""
-        return self._accepted_at + FIRST_WAIT + STRETCH * self._too_short
+        since = min(self._accepted_at, self._due_at_proven_pace())
+        return since + FIRST_WAIT + STRETCH * self._too_short
+
+    def _due_at_proven_pace(self) -> float:
+        """When this run would have come so far, at the pace of the runs before it."""
+        if not self._run_ends:
+            return math.inf
+        (began, before), (ended, after) = self._run_ends[0], self._run_ends[-1]
+        if after == before:
+            return math.inf
+        return self.refused_at + (self._tokens - after) * (ended - began) / (after - before)

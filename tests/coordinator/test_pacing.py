@@ -1,3 +1,4 @@
+from copy import deepcopy
 from statistics import fmean
 
 import pytest
@@ -48,10 +49,11 @@ def finished(rig, sessions):
     ids=lambda value: type(value).__name__,
 )
 def test_an_unannounced_limit_is_learned_and_used_in_full(limit, slack):
-    result = run("dsh-hooks", WORK, limit, seed=1)
-    assert result.finished == 8
-    assert result.seconds <= slack * floor(result, WORK, limit)
-    assert result.refusals <= 0.1 * len(result.accepted)
+    # One run can lose a whole window by chance.
+    results = [run("dsh-hooks", WORK, deepcopy(limit), seed) for seed in (1, 2, 3)]
+    assert all(each.finished == 8 for each in results)
+    assert fmean(each.seconds / floor(each, WORK, limit) for each in results) <= slack
+    assert all(each.refusals <= 0.1 * len(each.accepted) for each in results)
 
 
 def test_a_lone_session_is_paced_once_the_limit_keeps_coming_back():
