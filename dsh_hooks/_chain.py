@@ -68,6 +68,9 @@ class Chain:
             hook: [link for link in links if link.implementation.hook == hook]
             for hook in HOOK_NAMES
         }
+        names = {hook: {link.plugin.name for link in self.links[hook]} for hook in HOOK_NAMES}
+        transforming = names["system_prompt_assemble"] | names["agent_request"]
+        self.always_transforms = not transforming <= names["may_transform"]
         self._deferred_by: Link | None = None
         self._manager = pluggy.PluginManager(PROJECT)
         self._manager.add_hookspecs(Hooks)

@@ -189,6 +189,11 @@ class Host:
             waiting = Waiting(request.session.id, "hold", hold.by, hold.reason, hold.until)
             await self.activity.hold(waiting, partial(plugin.guard.finish, "a hold", hold.wait))
 
+    def may_transform(self, session: Session) -> bool:
+        """Whether the step after this request, if that succeeds, needs the transforming hooks."""
+        answers = self._hook.may_transform(session=session, context=None)
+        return self.registry.chain.always_transforms or any(answers)
+
     def first_data_deadline(self, request: Request) -> float | None:
         """How long the request may go without data. It doubles with each timeout in the step."""
         first = self.registry.settings.first_data_timeout_ms / 1000

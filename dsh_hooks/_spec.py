@@ -62,6 +62,10 @@ class Hooks:
     ) -> RequestConfig | None:
         """Change the model or its options, before each attempt. Write it as a wrapper."""
 
+    @hookspec
+    def may_transform(self, session: Session, context: AnyContext) -> bool | None:
+        """False spares the session's next step your two hooks above, if this request succeeds."""
+
     @hookspec(firstresult=True)
     def classify_failure(
         self, failure: Failure, response: Response | None, provider: str, context: AnyContext
@@ -118,6 +122,7 @@ ANSWER_TYPES: dict[str, tuple[type, ...]] = {
     "agent_request_error": (Retry, Stop, Defer),
     "system_prompt_assemble": (Prompt,),
     "agent_request": (RequestConfig,),
+    "may_transform": (bool,),
     "classify_failure": (Failure,),
     "admit_request": (Hold, Stop),
     "permit_action": (Postpone, Defer),

@@ -131,7 +131,11 @@ class Adapter:
             self.host.request_finished(request, Outcome(cancelled=True))
             raise
         self._requests[request.id] = request
-        return {"refusal": unstructure(refusal), "deadline": self.host.first_data_deadline(request)}
+        return {
+            "refusal": unstructure(refusal),
+            "deadline": self.host.first_data_deadline(request),
+            "mayTransform": self.host.may_transform(request.session),
+        }
 
     def _classify(self, params: Params) -> object:
         response = params["response"] and structure(params["response"], Response)

@@ -110,6 +110,11 @@ class MigrateOn429:
         return evolve(config, max_tokens=watch.max_tokens) if watch.max_tokens else config
 
     @hookimpl
+    def may_transform(self, session: Session) -> bool:
+        watch = self._watches[session.id]
+        return bool(watch.pinned or watch.successor or watch.max_tokens)
+
+    @hookimpl
     def admit_request(self, request: Request, session: Session) -> Hold | Stop | None:
         watch = self._watches[session.id]
         watch.running |= request.purpose == "agent"  # This host may have started in mid-turn.

@@ -55,6 +55,7 @@ export function forwardRequests(bridge) {
     let outcome = { cancelled: true }
     let usage, deadline, timedOut, iterator
     try {
+      const { wanted } = bridge
       const admission = await link.ask('admit', request, options.signal)
       if (admission?.refusal) {
         record.failure = admission.refusal
@@ -76,6 +77,7 @@ export function forwardRequests(bridge) {
           yield chunk
         } else if (chunk.reason.kind !== 'error' && !(timedOut && chunk.reason.failure)) {
           outcome = { cancelled: chunk.reason.kind === 'aborted', ...usageToHost(usage) }
+          if (admission?.mayTransform === false && !outcome.cancelled) record.sparedUnder = wanted
           yield chunk
         } else {
           request.maxTokens ??= tap.maxTokens()

@@ -8,10 +8,16 @@ const routeOf = ({ provider, model, reasoningEffort, maxTokens }) =>
 export function forwardTransforms(bridge) {
   const { ctx, link } = bridge
 
+  /** The host's word on the last request holds for the next step of its turn, with the same plugins. */
+  const spared = (state) => state.attempt?.sparedUnder === bridge.wanted
+  ctx.on('session/event', (session, { type }) => {
+    if (type === 'turn/start') delete bridge.stateOf({ session }).attempt?.sparedUnder
+  })
+
   async function assemble(_assembly, { agent, signal }, next) {
     await link.firstStart
     const assembly = await next()
-    if (agent === undefined || !bridge.wanted.has('system_prompt_assemble')) return assembly
+    if (agent === undefined || spared(bridge.stateOf(agent)) || !bridge.wanted.has('system_prompt_assemble')) return assembly
     const session = bridge.describe(agent.session.header)
     const sections = assembly.sections.map(({ name, text }) => ({ name, text }))
     const prompt = { sections, variables: withoutNulls(assembly.variables) }
@@ -28,6 +34,7 @@ export function forwardTransforms(bridge) {
 
   async function request({ agent, turn, step, signal }, next) {
     const state = bridge.stateOf(agent)
+    const wanted = !spared(state) && bridge.wanted.has('agent_request')
     if (state.turn !== turn || state.step !== step) state.retryChains.clear()
     Object.assign(state, { turn, step, attempt: undefined })
     const { provider, model, reasoningEffort, maxTokens, ...others } = await next()
@@ -35,7 +42,7 @@ export function forwardTransforms(bridge) {
     // dsh proposes the last request's values again. Undo our change, so that it lasts one attempt.
     if (state.override && isDeepStrictEqual(config, state.override.changed)) config = state.override.config
     state.override = undefined
-    if (provider && model && bridge.wanted.has('agent_request')) {
+    if (provider && model && wanted) {
       const session = bridge.describe(agent.session.header)
       const changed = await link.ask('request', { session, config }, signal)
       if (changed) state.override = { config, changed: routeOf(changed) }
