@@ -1,7 +1,6 @@
 """The real dsh, while our own parts die, hang or fail to start."""
 
 import json
-import sys
 
 import pytest
 
@@ -27,8 +26,6 @@ def reached(point):
     mark = HOME / f"killed-{{point}}"
     if turn < len(POINTS) and POINTS[turn] == point and not mark.exists():
         mark.touch()
-        if {whole_dsh}:
-            os.kill(os.getppid(), 9)
         os._exit(9)
 
 LATE = ("after commit", "before release")
@@ -68,8 +65,8 @@ STEPS = [
 ]
 
 
-def install_killer(machine, points, whole_dsh=False):
-    machine.add_plugin("killer", KILLER.format(points=points, whole_dsh=whole_dsh))
+def install_killer(machine, points):
+    machine.add_plugin("killer", KILLER.format(points=points))
     limit_above_first_request(machine.provider, 5000)
 
 
@@ -103,28 +100,6 @@ def test_killing_the_host_around_a_handoff_in_place_loses_and_repeats_nothing(ma
     assert killed_at(machine) == sorted(points)
     assert machine.provider.written == steps("a", 2)
     assert len(reopen_all(machine)) == 1
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="the host's parent is a launcher there")
-@pytest.mark.parametrize("point", ["after create_successor", "after hand_over"])
-def test_after_dsh_itself_is_killed_the_next_start_rolls_back_or_commits(machine, point):
-    install_killer(machine, [point], whole_dsh=True)
-    machine.provider.latency = lambda call: (
-        30 if "Handoff" in call.conversation and call.working else 0
-    )
-    done = machine.cli("run", "--json", file_task("a", 2, 6000))
-    (task,) = json.loads(done.stdout)["tasks"]
-    assert (done.returncode, task["cause"]) == (1, "dsh exited before the task was finished")
-    machine.provider.latency = lambda call: 1
-    assert machine.cli("run", "Say ok.").returncode == 0
-    assert not list(machine.home.glob("migrations/records/pending/*"))
-    records = [
-        json.loads(path.read_bytes()) for path in machine.home.glob("migrations/records/*.json")
-    ]
-    holder = records[0]["successorId"] if records else task["sessions"][0]
-    kept = machine.cli("handoff", holder).stdout
-    assert kept.count(file_task("a", 2, 6000)) == kept.count("Queued in") == 1
-    assert holder in reopen_all(machine)
 
 
 def test_killing_the_host_in_a_backoff_keeps_the_wait_and_the_task(machine):

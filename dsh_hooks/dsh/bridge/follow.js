@@ -11,14 +11,15 @@ const announce = (name, params) =>
 export function announceProgress(bridge) {
   const { ctx, link } = bridge
   announce('attached', {})
-  link.on('handedOver', (ends) => announce('settled', ends))
+  // Not before the migration is committed: a quick successor would end the run first.
+  link.on('handedOver', (ends) => pluginsDone(ends.sessionId).then(() => announce('settled', ends)))
   link.on('signal', (signal) => announce('signal', signal))
 
   /** A host that died in a migration finishes it when it is back, so it is given a moment. */
-  async function pluginsDone(agent) {
+  async function pluginsDone(sessionId) {
     for (;;) {
       try {
-        return await link.call('settle', { sessionId: agent.id })
+        return await link.call('settle', { sessionId })
       } catch (error) {
         if (!(error instanceof HostDown && (await link.comesBack(RESTART_PATIENCE_MS)))) return
       }
@@ -39,7 +40,7 @@ export function announceProgress(bridge) {
   ctx.on('agent/status', async ({ agent, status }) => {
     if (status !== 'idle' || agent.session.header.origin === 'subagent') return
     const { turn } = bridge.stateOf(agent)
-    await pluginsDone(agent)
+    await pluginsDone(agent.id)
     while (agent.status === 'idle' && (await ctx.get('subagents')?.waitForChildren(agent)));
     const goal = await goalAtRest(agent)
     const state = bridge.stateOf(agent)

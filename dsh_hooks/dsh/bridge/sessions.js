@@ -1,16 +1,11 @@
 // Carries out the host's commands on sessions.
 import { randomUUID } from 'node:crypto'
-import { choiceOf, latest } from './history.js'
+import { createSuccessor, handOver } from './succession.js'
 
 const HOOK_CAUSE = { kind: 'hook', reason: 'dsh-hooks is handing this session off' }
-// Together these are a session's permissions, also where they match no preset.
-const INHERITED_EVENTS = ['permission/preset', 'sandbox/mode', 'approval/policy', 'plan/mode', 'working-directory/change']
 const STANDING_SOURCES = new Set(['agent-instructions', 'skill-catalog'])
 
 const userMessage = ({ id, text }) => ({ id, role: 'user', content: [{ type: 'text', text }], source: { kind: 'user' } })
-
-/** As dsh numbers a branch, so that the sidebar tells the sessions apart. */
-const numbered = (title) => title.replace(/(?: \((\d{1,3})\))?$/, (_, count = 0) => ` (${Number(count) + 1})`)
 
 export function sessionCommands(bridge) {
   const { ctx, link } = bridge
@@ -32,32 +27,12 @@ export function sessionCommands(bridge) {
   }
 
   function release({ sessionId }) {
-    suspensions.get(sessionId)?.resolve()
+    const suspension = suspensions.get(sessionId)
+    // Released any sooner, the session would start on a queue that its successor has too.
+    suspension?.resolve(suspension.handingOver?.catch(() => {}))
     suspensions.delete(sessionId)
   }
   link.on('down', () => [...suspensions.keys()].forEach((sessionId) => release({ sessionId })))
-
-  async function workspaceOf({ id, cwd }) {
-    const registry = ctx.get('workspaceRegistry')
-    const listed = registry?.list().find((workspace) => workspace.sessionIds.includes(id))
-    return listed ?? registry?.resolveByPath(cwd).catch(() => undefined)
-  }
-
-  async function openSuccessor(old, sessionId) {
-    const events = old.session.snapshotEvents()
-    const { provider, model, reasoningEffort, maxTokens } = choiceOf(events, old, bridge.stateOf(old).override)
-    const agentOptions = JSON.parse(JSON.stringify({ provider, model, reasoningEffort, maxTokens }))
-    const agentPreset = latest(events, 'agent-preset/selected')?.agentPreset ?? old.session.header.agentPreset
-    const setup = async (agentCtx) => void (agentPreset && (await ctx.get('agentPresets').mount(agentCtx, agentPreset)))
-    const meta = { cwd: old.session.header.cwd, ...(agentPreset && { agentPreset }) }
-    // Owned by the root, so that reloading this plugin does not close the session.
-    const { agents } = ctx.root
-    const stored = await ctx.get('sessionQuery')?.readSession(sessionId).catch(() => undefined)
-    const opened = stored
-      ? agents.resume({ resumeSessionId: sessionId, agentOptions, setup })
-      : agents.create({ sessionId, agentOptions, meta, setup })
-    return (await opened).agent
-  }
 
   return {
     waitIdle,
@@ -105,36 +80,16 @@ export function sessionCommands(bridge) {
       const old = await agentOf(sessionId)
       const state = bridge.stateOf(old)
       // A restarted host may ask again while the first call is still under way.
-      state.opening ??= openSuccessorOnce().finally(() => (state.opening = undefined))
-      async function openSuccessorOnce() {
-        const { session } = ctx.agents.get(successorId) ?? (await openSuccessor(old, successorId))
-        for (const type of INHERITED_EVENTS) {
-          const data = latest(old.session.snapshotEvents(), type)
-          if (data !== undefined) session.append(type, data)
-        }
-        await (await workspaceOf(old.session.header))?.attachSession(successorId)
-      }
+      state.opening ??= createSuccessor(bridge, old, successorId).finally(() => (state.opening = undefined))
       await state.opening
     },
 
     async handOver({ sessionId, successorId, message, drop }) {
       const [old, successor] = [await agentOf(sessionId), await agentOf(successorId)]
-      if (!suspensions.has(sessionId)) throw new Error('the session is no longer suspended')
-      // No await from here on: a host that dies now finds all of this done or none.
-      const { nextStep, nextTurn } = old.inbox
-      for (const queued of nextStep) if (!drop.includes(queued.id)) successor.inject(queued)
-      successor.followup(userMessage(message))
-      for (const queued of nextTurn) if (!drop.includes(queued.id)) successor.followup(queued)
-      old.inbox.clear()
-      bridge.stateOf(old).successorId = successorId
-      link.emit('handedOver', { sessionId, successorId })
-      const title = latest(old.session.snapshotEvents(), 'session/title')?.title
-      try {
-        if (title) ctx.get('sessionTitle')?.rename(successor.session, numbered(title))
-      } catch {
-        // The successor then gets a title of its own.
-      }
-      await ctx.sessions.flush(successor.session)
+      const suspension = suspensions.get(sessionId)
+      if (suspension === undefined) throw new Error('the session is no longer suspended')
+      suspension.handingOver = handOver(bridge, old, successor, userMessage(message), drop)
+      await suspension.handingOver
     },
 
     async replaceHistory({ sessionId, message }) {
