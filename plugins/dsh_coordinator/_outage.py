@@ -10,6 +10,9 @@ FAILURES, LOOK_BACK = 3, 8
 SHORTEST_GAP, USUAL_GAP, LONGEST_GAP = 0.5, 3.0, 15.0
 LONGEST_PATIENCE = 30.0
 FORGOTTEN_AFTER = 120.0
+JITTER_KEPT_FOR = 300.0
+# To wait out rare stalls would cost more in lag than a wrong wake does in requests.
+LONGEST_ALLOWANCE = 3.0
 
 
 def shared(log: Sequence[Sent]) -> bool:
@@ -23,9 +26,24 @@ def shared(log: Sequence[Sent]) -> bool:
     return len(sessions) >= FAILURES and len(set(sessions)) > 1
 
 
+class Jitter:
+    """How long a failure may take on a route. It outlives an outage that was wrongly ended."""
+
+    def __init__(self) -> None:
+        self.allowance = 0.0
+        self._seen_at = 0.0
+
+    def failed(self, sent: Sent) -> None:
+        allowance = 1.5 * (sent.ended - sent.at)
+        stale = sent.ended - self._seen_at > JITTER_KEPT_FOR
+        if allowance <= LONGEST_ALLOWANCE and (stale or allowance > self.allowance):
+            self.allowance, self._seen_at = allowance, sent.ended
+
+
 class Outage:
-    def __init__(self, failed: Sent) -> None:
+    def __init__(self, failed: Sent, jitter: Jitter) -> None:
         self.since = failed.ended
+        self._jitter = jitter
         self._failed = failed
 
     def failed(self, sent: Sent) -> None:
@@ -33,9 +51,10 @@ class Outage:
             self._failed = sent
 
     def ends_at(self, log: Sequence[Sent], lag: float) -> float:
-        """A probe that outlasts the last failure well is being answered: no need to see it end."""
+        """A probe that outlasts recent failures well is being answered: no need to see it end."""
         failed = self._failed
-        patience = min(2 * (failed.ended - failed.at) + 0.2 + lag, LONGEST_PATIENCE)
+        usual = max(2 * (failed.ended - failed.at), self._jitter.allowance)
+        patience = min(usual + 0.2 + lag, LONGEST_PATIENCE)
         moment = failed.ended + FORGOTTEN_AFTER
         for sent in reversed(log[-LOOK_BACK:]):
             if sent is failed:

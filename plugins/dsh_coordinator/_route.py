@@ -32,6 +32,7 @@ class Route:
         self.log: list[Sent] = []
         self.running = 0
         self.outage: _outage.Outage | None = None
+        self._jitter = _outage.Jitter()
         self.announced: dict[str, Announced] = {}
         self.refused_at = -math.inf
         self.limited = False
@@ -72,10 +73,11 @@ class Route:
         elif sent.fate == "refused":
             self._refused(sent)
         elif sent.fate == "down":
+            self._jitter.failed(sent)
             if not _outage.shared(self.log):
                 self.outage = None
             elif self.outage is None:
-                self.outage = _outage.Outage(sent)
+                self.outage = _outage.Outage(sent, self._jitter)
             else:
                 self.outage.failed(sent)
         if not sent.counts:

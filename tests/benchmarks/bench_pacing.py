@@ -68,7 +68,7 @@ def limits():
     return results
 
 
-def outage():
+def outage(work):
     row("Policy", "Finished", "Mean lag", "Worst run's mean lag", "Failed requests (most)")
     row(*["---"] * 5)
     for name in contenders():
@@ -80,7 +80,7 @@ def outage():
             def rule(seconds, end=end):
                 return Status(503) if 10 < seconds < end else None
 
-            result = run(name, Work(16, 10), Limit(), seed, rule=rule)
+            result = run(name, work, Limit(), seed, rule=rule)
             finished.append(result.finished / 16)
             lags += [fmean(result.lags(end))] if result.lags(end) else []
             failed.append(result.refusals)
@@ -115,6 +115,8 @@ def draw(results, sessions=32):
 
 
 def main():
-    outage()
-    print()
+    for failure_time in (0, 0.3):
+        print(f"An outage whose failures take {failure_time} s more, at the median:")
+        outage(Work(16, 10, failure_time=failure_time))
+        print()
     draw(limits())

@@ -76,6 +76,8 @@ class Work:
     latency: float = 3
     stagger: float = 2
     """Sessions start within this many seconds."""
+    failure_time: float = 0
+    """The median of an uneven delay before each failure, as on a struggling relay."""
 
 
 @frozen
@@ -105,10 +107,11 @@ class Run:
 class Agents(MemoryHarness):
     """Sessions whose requests have planned sizes and no text, so that long runs are quick."""
 
-    def __init__(self, provider, policy, random):
+    def __init__(self, provider, policy, random, failure_time):
         super().__init__(provider, policy)
         self.plans = {}
         self._random = random
+        self._failure_time = failure_time
 
     async def run_turn(self, local):
         plan = self.plans.get(local.session.id, [])
@@ -125,6 +128,8 @@ class Agents(MemoryHarness):
     async def _send(self, request, call):
         await self.host.clock.sleep(self._random.uniform(*ROUND_TRIP) / 2)
         answer = await super()._send(request, call)
+        if call.fault and self._failure_time:
+            await self.host.clock.sleep(self._failure_time * self._random.lognormvariate(0, 0.6))
         await self.host.clock.sleep(self._random.uniform(*ROUND_TRIP) / 2)
         return answer
 
@@ -159,7 +164,7 @@ def run(contender, work, limit, seed, *, rule=None, processes=1, settings=None) 
         latency=lambda call: work.latency * random.lognormvariate(-0.125, 0.5),
         max_requests=work.sessions * work.steps * 40 + 5000,
     )
-    harnesses = [Agents(provider, policy, random) for _ in range(processes)]
+    harnesses = [Agents(provider, policy, random, work.failure_time) for _ in range(processes)]
     faults = []
 
     async def session(number, plan):
