@@ -6,10 +6,12 @@ import sys
 from contextlib import closing
 
 import pytest
+from click.testing import CliRunner
 
 from benchmarks.fleet import Work, floor, run
 from dsh_coordinator import Coordinator
 from dsh_hooks import Action, Host, Session, SettingsError
+from dsh_hooks.cli import main
 from dsh_hooks.testing import (
     ConcurrencyLimit,
     MemoryHarness,
@@ -27,6 +29,11 @@ def host(home, clock=None, url=""):
     config = {"coordinator": {"storeUrl": url}}
     plugins = {"coordinator": Coordinator}
     return Host(MemoryHarness(Provider()), plugins, home=home, config=config, clock=clock)
+
+
+def waiting_sessions():
+    """As `dsh-hooks status` shows them. In this process, since it is asked again and again."""
+    return json.loads(CliRunner().invoke(main, ["status", "--json"]).stdout)["waitingSessions"]
 
 
 def migration(name, urgent=False):
@@ -83,7 +90,7 @@ def test_a_limit_at_one_relay_holds_nobody_at_another_of_the_same_name(machine):
     machine.provider.rule = lambda call: Status(429)
     with machine.spawn("run", "One.", "Two.") as limited, scratch_machine() as healthy:
         try:
-            eventually(lambda: "hold" in machine.cli("status").stdout)
+            eventually(lambda: any(each["kind"] == "hold" for each in waiting_sessions()))
             healthy.environment["DSH_HOME"] = str(machine.home)
             done = healthy.cli("run", file_task("a", 3), file_task("b", 3))
         finally:
@@ -165,13 +172,8 @@ def test_killing_a_process_and_then_redis_strands_nobody(machine, redis):
     provider = machine.provider
     provider.limit, provider.latency = ConcurrencyLimit(1), lambda call: 0.15
     runs = [machine.spawn("run", file_task(f"{p}a", 7), file_task(f"{p}b", 7)) for p in "xyz"]
-
-    def waiting():
-        status = json.loads(machine.cli("status", "--json").stdout)
-        return len({each["pid"] for each in status["waitingSessions"]}) > 1
-
     try:
-        eventually(waiting)
+        eventually(lambda: len({each["pid"] for each in waiting_sessions()}) > 1)
         runs[0].kill()
         written = len(provider.written)
         eventually(lambda: len(provider.written) >= written + 3)

@@ -8,6 +8,7 @@ import pytest
 from dsh_hooks.testing import Status, file_task
 from support import eventually
 
+pytestmark = pytest.mark.xdist_group("web")
 GETS = [
     *(f"dsh-hooks/{route}" for route in ("activity", "recoveries", "status", "settings")),
     *(f"migrate-on-429/{route}" for route in ("state", "handoff")),

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 
+import pytest
 from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import expect
 
@@ -10,6 +11,7 @@ from dsh_hooks.testing import SizeLimit, Status, file_task
 from support import eventually
 from web.dsh_web import start_session
 
+pytestmark = pytest.mark.xdist_group("web")
 MARKUP = "<img src=x onerror=\"document.title='ran'\">"
 
 

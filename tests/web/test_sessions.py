@@ -1,11 +1,13 @@
 """Successors and workspaces on the web profile, and the command that starts it."""
 
 import psutil
+import pytest
 
 from dsh_hooks.testing import file_task
 from support import eventually
 from web.dsh_web import DshWeb
 
+pytestmark = pytest.mark.xdist_group("web")
 PRO = {"provider": "deepseek-official", "model": "deepseek-v4-pro", "reasoningEffort": "low"}
 FLASH = {"provider": "deepseek-official", "model": "deepseek-flash", "reasoningEffort": "high"}
 
