@@ -48,6 +48,10 @@ def test_m8_the_successor_has_the_same_preset_model_and_permissions(dsh):
 
 
 def test_m17_after_a_restart_strays_join_their_workspace_and_stored_sessions_migrate(dsh):
+    # The plugin has just been started, and must not tidy up before dsh is restarted.
+    dsh.save("migrate-on-429", reconcileDelayMs=600_000)
+    for disabled in (["migrate-on-429"], []):
+        dsh.save("dsh-hooks", disabled=disabled)
     stored, path = dsh.new_session("restart"), dsh.workspace("restart")["path"]
     stray = dsh.rpc("session/create", request={"cwd": path})["sessionId"]
     for session in (stored, stray):
