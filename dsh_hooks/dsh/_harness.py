@@ -1,8 +1,10 @@
 """The `Harness` protocol, as commands to the bridge."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from itertools import count
 from typing import Any
@@ -50,12 +52,19 @@ class DshHarness:
 
     async def history(self, session_id: str) -> AsyncIterator[Sequence[Entry]]:
         reader, more = next(self._readers), True
+        read = partial(self.command, "history", session_id=session_id, reader_id=reader)
+        reading = asyncio.create_task(read())
         try:
             while more:
-                page = await self.command("history", session_id=session_id, reader_id=reader)
-                more = page["more"]
+                page = await reading
+                if more := page["more"]:
+                    # Asked for now, so that dsh prepares the next page while this one is read.
+                    reading = asyncio.create_task(read())
+                    await asyncio.sleep(0)
                 yield converter.structure(page["entries"], list[Entry])
         finally:
+            reading.cancel()
+            await asyncio.gather(reading, return_exceptions=True)
             with suppress(HarnessError):
                 await self.command("closeHistory", reader_id=reader)
 
