@@ -1,5 +1,6 @@
 // Reads live and stored sessions for the host, and changes nothing.
 import { OUR_MESSAGE, turnEndToHost } from './events.js'
+import { Outline, outlineOf } from './outline.js'
 
 const PAGE_EVENTS = 2000
 const CLIP = 300
@@ -64,26 +65,6 @@ function entryOf({ type, data, seq }, reader) {
   }
 }
 
-function queueOf(events) {
-  const inbox = { 'next-step': [], 'next-turn': [] }
-  for (const { type, data } of events) {
-    if (type === 'agent/inbox/spliced') inbox[data.target].splice(data.start, data.removedCount ?? 0, ...data.inserted)
-  }
-  return Object.values(inbox).flat()
-}
-
-export const latest = (events, type) => events.findLast((event) => event.type === type)?.data
-
-/** The model and options that the user chose, without what dsh or a plugin filled in. */
-export function choiceOf(events, agent, override) {
-  const last = events.findLast(({ type }) => type === 'request/header' || type === 'model/selection')
-  if (last?.type === 'model/selection') return last.data
-  if (override) return override.config
-  if (last === undefined) return agent?.options.model ? agent.options : null
-  const { config, adapterDefaults = {} } = last.data.header
-  return Object.fromEntries(Object.entries(config).filter(([key]) => adapterDefaults[key] !== true))
-}
-
 export function historyCommands(bridge) {
   const { ctx } = bridge
   const readers = new Map()
@@ -112,20 +93,21 @@ export function historyCommands(bridge) {
   return {
     async inspect({ sessionId }) {
       const { session: header, events } = await load(sessionId)
-      const agent = ctx.agents.get(sessionId)
-      const end = latest(events, 'turn/end')
+      const [agent, live] = [ctx.agents.get(sessionId), ctx.sessions.get(sessionId)]
+      const outline = live ? outlineOf(live) : new Outline().catchUp(events)
+      const end = outline.latest('turn/end')
       return {
         session: bridge.describe(header),
-        config: choiceOf(events, agent, agent && bridge.stateOf(agent).override),
-        cwd: latest(events, 'working-directory/change')?.cwd ?? header.cwd,
-        preset: latest(events, 'agent-preset/selected')?.agentPreset ?? header.agentPreset,
-        permissions: latest(events, 'sandbox/mode')?.mode,
+        config: outline.choice(agent, agent && bridge.stateOf(agent).override),
+        cwd: outline.latest('working-directory/change')?.cwd ?? header.cwd,
+        preset: outline.latest('agent-preset/selected')?.agentPreset ?? header.agentPreset,
+        permissions: outline.latest('sandbox/mode')?.mode,
         live: agent !== undefined,
         running: agent?.status === 'running',
         ties: agent ? tiesOf(agent) : [],
-        turn: latest(events, 'turn/start')?.turn ?? 0,
+        turn: outline.latest('turn/start')?.turn ?? 0,
         lastEnd: end ? turnEndToHost(end) : null,
-        queued: queueOf(events).map(({ id, source, content }) => ({
+        queued: outline.queued.map(({ id, source, content }) => ({
           id,
           text: textOf(content),
           plain: source.kind === 'user' && content.every(({ type }) => type === 'text'),

@@ -1,5 +1,5 @@
 // Opens a session's successor and moves the work there, in an order that survives a kill of dsh.
-import { choiceOf, latest } from './history.js'
+import { outlineOf } from './outline.js'
 
 // Together these are a session's permissions, also where they match no preset.
 const INHERITED_EVENTS = ['permission/preset', 'sandbox/mode', 'approval/policy', 'plan/mode', 'working-directory/change']
@@ -15,10 +15,10 @@ async function workspaceOf(ctx, { id, cwd }) {
 
 async function openLike(bridge, old, sessionId) {
   const { ctx } = bridge
-  const events = old.session.snapshotEvents()
-  const { provider, model, reasoningEffort, maxTokens } = choiceOf(events, old, bridge.stateOf(old).override)
+  const outline = outlineOf(old.session)
+  const { provider, model, reasoningEffort, maxTokens } = outline.choice(old, bridge.stateOf(old).override)
   const agentOptions = JSON.parse(JSON.stringify({ provider, model, reasoningEffort, maxTokens }))
-  const agentPreset = latest(events, 'agent-preset/selected')?.agentPreset ?? old.session.header.agentPreset
+  const agentPreset = outline.latest('agent-preset/selected')?.agentPreset ?? old.session.header.agentPreset
   const setup = async (agentCtx) => void (agentPreset && (await ctx.get('agentPresets').mount(agentCtx, agentPreset)))
   const meta = { cwd: old.session.header.cwd, ...(agentPreset && { agentPreset }) }
   // Owned by the root, so that reloading this plugin does not close the session.
@@ -34,7 +34,7 @@ export async function createSuccessor(bridge, old, successorId) {
   const { ctx } = bridge
   const { session } = ctx.agents.get(successorId) ?? (await openLike(bridge, old, successorId))
   for (const type of INHERITED_EVENTS) {
-    const data = latest(old.session.snapshotEvents(), type)
+    const data = outlineOf(old.session).latest(type)
     if (data !== undefined) session.append(type, data)
   }
   // dsh stores each log in batches of its own, up to 200 ms late.
@@ -52,7 +52,7 @@ async function loggedOrIdle(ctx, agent, messageId) {
 }
 
 function inheritTitle(ctx, old, successor) {
-  const title = latest(old.session.snapshotEvents(), 'session/title')?.title
+  const title = outlineOf(old.session).latest('session/title')?.title
   try {
     if (title) ctx.get('sessionTitle')?.rename(successor.session, numbered(title))
   } catch {
