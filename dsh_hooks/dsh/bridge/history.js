@@ -1,6 +1,6 @@
 // Reads live and stored sessions for the host, and changes nothing.
 import { OUR_MESSAGE, turnEndToHost } from './events.js'
-import { Outline, outlineOf } from './outline.js'
+import { Outline } from './outline.js'
 
 const PAGE_EVENTS = 2000
 const CLIP = 300
@@ -94,7 +94,7 @@ export function historyCommands(bridge) {
     async inspect({ sessionId }) {
       const { session: header, events } = await load(sessionId)
       const [agent, live] = [ctx.agents.get(sessionId), ctx.sessions.get(sessionId)]
-      const outline = live ? outlineOf(live) : new Outline().catchUp(events)
+      const outline = live ? bridge.outlineOf(live) : new Outline().catchUp(events)
       const end = outline.latest('turn/end')
       return {
         session: bridge.describe(header),

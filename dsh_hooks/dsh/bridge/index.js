@@ -3,6 +3,7 @@ import { forwardEvents } from './events.js'
 import { announceProgress } from './follow.js'
 import { historyCommands } from './history.js'
 import { Link } from './link.js'
+import { Outline } from './outline.js'
 import { forwardFailures } from './recovery.js'
 import { repairWebProfile } from './repair.js'
 import { forwardRequests } from './requests.js'
@@ -42,6 +43,10 @@ class Bridge {
       this.#states.set(session, { turn: 0, step: 0, retryChains: new Map(), claimed: new Map() })
     }
     return this.#states.get(session)
+  }
+
+  outlineOf(session) {
+    return (this.stateOf({ session }).outline ??= new Outline()).catchUp(session.snapshotEvents())
   }
 
   describe({ id, origin }) {

@@ -1,4 +1,4 @@
-// What a session's log comes to so far. Each event of a live session is read only once.
+// What a session's log comes to so far. It reads each event only once.
 export class Outline {
   #read = 0
   #latest = new Map()
@@ -32,11 +32,4 @@ export class Outline {
     const { config, adapterDefaults = {} } = sent.data.header
     return Object.fromEntries(Object.entries(config).filter(([key]) => adapterDefaults[key] !== true))
   }
-}
-
-const outlines = new WeakMap()
-
-export function outlineOf(session) {
-  if (!outlines.has(session)) outlines.set(session, new Outline())
-  return outlines.get(session).catchUp(session.snapshotEvents())
 }

@@ -1,5 +1,4 @@
 // Opens a session's successor and moves the work there, in an order that survives a kill of dsh.
-import { outlineOf } from './outline.js'
 
 // Together these are a session's permissions, also where they match no preset.
 const INHERITED_EVENTS = ['permission/preset', 'sandbox/mode', 'approval/policy', 'plan/mode', 'working-directory/change']
@@ -15,7 +14,7 @@ async function workspaceOf(ctx, { id, cwd }) {
 
 async function openLike(bridge, old, sessionId) {
   const { ctx } = bridge
-  const outline = outlineOf(old.session)
+  const outline = bridge.outlineOf(old.session)
   const { provider, model, reasoningEffort, maxTokens } = outline.choice(old, bridge.stateOf(old).override)
   const agentOptions = JSON.parse(JSON.stringify({ provider, model, reasoningEffort, maxTokens }))
   const agentPreset = outline.latest('agent-preset/selected')?.agentPreset ?? old.session.header.agentPreset
@@ -34,7 +33,7 @@ export async function createSuccessor(bridge, old, successorId) {
   const { ctx } = bridge
   const { session } = ctx.agents.get(successorId) ?? (await openLike(bridge, old, successorId))
   for (const type of INHERITED_EVENTS) {
-    const data = outlineOf(old.session).latest(type)
+    const data = bridge.outlineOf(old.session).latest(type)
     if (data !== undefined) session.append(type, data)
   }
   // dsh stores each log in batches of its own, up to 200 ms late.
@@ -51,10 +50,10 @@ async function loggedOrIdle(ctx, agent, messageId) {
   await Promise.race([logged.promise, agent.whenIdle()]).finally(stopListening)
 }
 
-function inheritTitle(ctx, old, successor) {
-  const title = outlineOf(old.session).latest('session/title')?.title
+function inheritTitle(bridge, old, successor) {
+  const title = bridge.outlineOf(old.session).latest('session/title')?.title
   try {
-    if (title) ctx.get('sessionTitle')?.rename(successor.session, numbered(title))
+    if (title) bridge.ctx.get('sessionTitle')?.rename(successor.session, numbered(title))
   } catch {
     // The successor then gets a title of its own.
   }
@@ -64,21 +63,20 @@ function inheritTitle(ctx, old, successor) {
 export async function handOver(bridge, old, successor, handoff, drop) {
   const { ctx, link } = bridge
   const passed = new Set(drop)
-  function copyQueue(between = () => {}) {
+  function copyQueue(...firstTurns) {
     const [steps, turns] = [old.inbox.nextStep, old.inbox.nextTurn].map((queue) => queue.filter(({ id }) => !passed.has(id)))
     for (const { id } of [...steps, ...turns]) passed.add(id)
     for (const queued of steps) successor.inject(queued)
-    between()
-    for (const queued of turns) successor.followup(queued)
+    for (const queued of [...firstTurns, ...turns]) successor.followup(queued)
     return steps.length + turns.length
   }
 
   // An attempt that was rolled back may have left its copies.
   for (const { id } of [...old.inbox.nextStep, ...old.inbox.nextTurn]) successor.inbox.remove(id)
-  copyQueue(() => successor.followup(handoff))
+  copyQueue(handoff)
   bridge.stateOf(old).successorId = successor.id
   link.emit('handedOver', { sessionId: old.id, successorId: successor.id })
-  inheritTitle(ctx, old, successor)
+  inheritTitle(bridge, old, successor)
 
   // Until the successor's copy is on disk, the old queue is the only one that a kill leaves.
   try {
