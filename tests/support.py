@@ -11,7 +11,9 @@ from pathlib import Path
 
 import psutil
 from attrs import define
+from click.testing import CliRunner
 
+from dsh_hooks.cli import main
 from dsh_hooks.testing import Provider, ProviderServer, SizeLimit, offline_environment
 
 COMMAND = [sys.executable, "-m", "dsh_hooks.cli"]
@@ -101,6 +103,13 @@ def limit_above_first_request(provider, room, **options):
         provider.limit, provider.rule = SizeLimit(first.tokens + room, **options), None
 
     provider.rule = set_limit
+
+
+def status(*arguments):
+    """`dsh-hooks status`, in this process."""
+    result = CliRunner().invoke(main, ["status", *arguments], catch_exceptions=False)
+    assert result.exit_code == 0
+    return result
 
 
 def stored_sessions(home):

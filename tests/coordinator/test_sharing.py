@@ -6,12 +6,10 @@ import sys
 from contextlib import closing
 
 import pytest
-from click.testing import CliRunner
 
 from benchmarks.fleet import Work, floor, run
 from dsh_coordinator import Coordinator
 from dsh_hooks import Action, Host, Session, SettingsError
-from dsh_hooks.cli import main
 from dsh_hooks.testing import (
     ConcurrencyLimit,
     MemoryHarness,
@@ -20,7 +18,7 @@ from dsh_hooks.testing import (
     TokenBucket,
     file_task,
 )
-from support import ALL, eventually, scratch_machine
+from support import ALL, eventually, scratch_machine, status
 
 FILE = "dsh-hooks-coordinator.sqlite"
 
@@ -32,8 +30,7 @@ def host(home, clock=None, url=""):
 
 
 def waiting_sessions():
-    """As `dsh-hooks status` shows them. In this process, since it is asked again and again."""
-    return json.loads(CliRunner().invoke(main, ["status", "--json"]).stdout)["waitingSessions"]
+    return json.loads(status("--json").stdout)["waitingSessions"]
 
 
 def migration(name, urgent=False):

@@ -1,18 +1,9 @@
 import json
 import time
 
-from click.testing import CliRunner
-
-from dsh_hooks.cli import main
 from dsh_hooks.signals import Migrated
 from dsh_hooks.testing import SizeLimit, TokenBucket, file_task
-from support import ALL
-
-
-def status(*arguments):
-    result = CliRunner().invoke(main, ["status", *arguments], catch_exceptions=False)
-    assert result.exit_code == 0
-    return result
+from support import ALL, status
 
 
 def test_status_with_nothing_to_show_says_so_and_writes_nothing(tmp_path):

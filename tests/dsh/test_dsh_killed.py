@@ -60,8 +60,13 @@ def restart(rig):
     return list(rig.home.glob("migrations/records/*.json"))
 
 
-def go_on(rig, session_id):
+def reopen(rig, session_id):
+    """dsh refuses a log that the kill has spoiled."""
     rig.wait(rig.dsh.peer.call("session/resume", {"sessionId": session_id}))
+
+
+def go_on(rig, session_id):
+    reopen(rig, session_id)
     result = rig.finish(rig.send("Go on.", session_id))
     seen = rig.provider.calls[-1].conversation
     assert [seen.count(text) for text in (TASK, *QUEUED, "Go on.")] == [1, 1, 1, 1]
@@ -83,7 +88,8 @@ def test_before_the_successor_has_logged_the_handoff_it_is_rolled_back(rig, mach
 
 def test_once_the_old_queue_is_emptied_it_is_committed(rig, machine):
     machine.provider.latency = lambda call: 30 * ("Handoff" in call.conversation)
-    _, successor = kill_dsh_in_a_migration(machine, "emptied")
+    old, successor = kill_dsh_in_a_migration(machine, "emptied")
     assert len(restart(rig)) == 1
+    reopen(rig, old)
     assert go_on(rig, successor) == successor
     assert machine.provider.written + rig.provider.written == steps("a", 2)
