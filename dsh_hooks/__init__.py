@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dsh_hooks._api import *  # noqa: F403
+    from dsh_hooks.api import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:
         # Loaded on first use, so that `dsh-hooks --help` imports neither asyncio nor attrs.
-        return getattr(import_module("dsh_hooks._api"), name)
+        return getattr(import_module("dsh_hooks.api"), name)

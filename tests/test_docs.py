@@ -14,8 +14,8 @@ import pytest
 
 import dsh_hooks
 from dsh_hooks import Harness, signals, testing
-from dsh_hooks._schema import fields_of
-from dsh_hooks._spec import HOOK_NAMES, Hooks
+from dsh_hooks.hookspecs import HOOK_NAMES, Hooks
+from dsh_hooks.settings.fields import fields_of
 from dsh_hooks.testing import Status
 from support import ALL
 

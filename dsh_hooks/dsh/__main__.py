@@ -10,10 +10,10 @@ import threading
 import time
 from contextlib import suppress
 
-from dsh_hooks._guard import PluginOutput
-from dsh_hooks._host import Host
-from dsh_hooks._text import log_to_stderr
-from dsh_hooks.dsh._adapter import Adapter
+from dsh_hooks.dsh.adapter import Adapter
+from dsh_hooks.host.guard import PluginOutput
+from dsh_hooks.host.host import Host
+from dsh_hooks.host.logs import log_to_stderr
 
 EXIT_PATIENCE = 2
 READ_SIZE = 64 * 1024

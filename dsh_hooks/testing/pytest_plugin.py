@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from dsh_hooks.testing._rig import Rig
+    from dsh_hooks.testing.rig import Rig
 
 _BOTH = ("memory", "dsh")
 pytest.register_assert_rewrite("dsh_hooks.testing.contract")
@@ -41,11 +41,11 @@ def rig(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator["Rig"]:
     home.mkdir()
     made: Rig
     if getattr(request, "param", default) == "dsh":
-        from dsh_hooks.testing._real import DshRig
+        from dsh_hooks.testing.real import DshRig
 
         made = DshRig(home)
     else:
-        from dsh_hooks.testing._rig import MemoryRig
+        from dsh_hooks.testing.rig import MemoryRig
 
         made = MemoryRig(home)
     try:

@@ -8,15 +8,15 @@ from typing import Any
 
 from attrs import evolve
 
-from dsh_coordinator._cooldown import Cooldown
-from dsh_coordinator._peers import Peers
-from dsh_coordinator._queue import Queue
-from dsh_coordinator._records import Record, WaitRow
-from dsh_coordinator._route import FORGOTTEN_AFTER
-from dsh_coordinator._settings import CoordinatorSettings
-from dsh_coordinator._sharing import LEASE, Sharing
-from dsh_coordinator._status import status
-from dsh_coordinator._traffic import Sent
+from dsh_coordinator.cooldown import Cooldown
+from dsh_coordinator.peers import Peers
+from dsh_coordinator.queue import Queue
+from dsh_coordinator.records import Record, WaitRow
+from dsh_coordinator.route import FORGOTTEN_AFTER
+from dsh_coordinator.settings import CoordinatorSettings
+from dsh_coordinator.sharing import LEASE, Sharing
+from dsh_coordinator.status import status
+from dsh_coordinator.traffic import Sent
 from dsh_hooks import (
     Action,
     Context,

@@ -15,7 +15,7 @@ from dsh_hooks import (
     hookimpl,
     setting,
 )
-from dsh_reconnect._kinds import Kind, kind_of
+from dsh_reconnect.kinds import Kind, kind_of
 
 __all__ = ["Reconnect"]
 

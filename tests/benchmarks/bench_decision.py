@@ -19,7 +19,7 @@ from dsh_hooks import (
     SessionEvent,
     TurnEnd,
 )
-from dsh_hooks._loading import installed
+from dsh_hooks.host.loading import installed
 from dsh_hooks.testing import MemoryHarness, Provider
 from support import ALL
 

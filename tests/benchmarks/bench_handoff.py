@@ -9,7 +9,7 @@ from statistics import median
 
 from dsh_hooks.signals import Migrated
 from dsh_hooks.testing import file_task
-from dsh_hooks.testing._real import DshRig
+from dsh_hooks.testing.real import DshRig
 from support import ALL, limit_above_first_request, scratch_machine
 
 MIGRATIONS = 20

@@ -9,7 +9,7 @@ from statistics import median
 
 import psutil
 
-from dsh_hooks.dsh._patchfile import BRIDGE, row
+from dsh_hooks.dsh.patchfile import BRIDGE, row
 from dsh_hooks.testing import Answer, ToolCall
 from support import hosts_of, scratch_machine, sdk
 

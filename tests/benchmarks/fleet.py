@@ -22,7 +22,7 @@ from dsh_hooks import (
     Session,
     hookimpl,
 )
-from dsh_hooks._loading import installed
+from dsh_hooks.host.loading import installed
 from dsh_hooks.testing import (
     Answer,
     ConcurrencyLimit,

@@ -62,7 +62,7 @@ def described(name):
     return json.loads(config("get", name, "--json").stdout)
 
 
-def test_s1_each_value_names_its_source(home):
+def test_each_value_names_its_source(home):
     row = "- insert:\n  - id: dsh-hooks\n    name: x.js\n    config:\n      reconnect:\n"
     (home / "cordis.patch.yml").write_text(row + "        {maxDelayMs: 5000, retryQuota: true}\n")
     config("set", "reconnect.retryQuota", "off")
@@ -86,7 +86,7 @@ def test_a_file_of_the_javascript_plugin_is_read_as_it_is(home, encoding):
     assert result.stderr == ""
 
 
-def test_s2_set_and_reset_keep_the_other_keys_of_the_file(home):
+def test_set_and_reset_keep_the_other_keys_of_the_file(home):
     path = home / "migrate-on-429.json"
     path.write_text(json.dumps({"fromTheFuture": 1, "windowMs": 60_000}))
     config("set", "migrate-on-429.global_cooldown_ms", "7000")
@@ -109,20 +109,20 @@ def test_s2_set_and_reset_keep_the_other_keys_of_the_file(home):
         (("reset", "zzz"), "is not a setting"),
     ],
 )
-def test_s3_a_bad_name_or_value_is_refused_and_nothing_changes(home, arguments, cause):
+def test_a_bad_name_or_value_is_refused_and_nothing_changes(home, arguments, cause):
     assert cause in config(*arguments, status=1).stderr
     assert not list(home.glob("*.json"))
 
 
 @pytest.mark.parametrize(("written", "used"), [("99", 50), ("NaN", 3), ('"many"', 3)])
-def test_s3_a_bad_value_in_a_file_is_named_with_the_value_used(home, written, used):
+def test_a_bad_value_in_a_file_is_named_with_the_value_used(home, written, used):
     (home / "migrate-on-429.json").write_text(f'{{"migrateThreshold": {written}}}')
     result = config("get", "migrateThreshold")
     assert result.stdout == f"{used}\n"
     assert f"migrateThreshold must be a whole number from 2 to 50; using {used}" in result.stderr
 
 
-def test_s3_a_broken_file_is_an_error_and_is_never_overwritten(home):
+def test_a_broken_file_is_an_error_and_is_never_overwritten(home):
     path = home / "reconnect.json"
     path.write_text('{"retryQuota": true,}')
     for arguments in (

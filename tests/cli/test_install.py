@@ -5,8 +5,8 @@ import pytest
 from click.testing import CliRunner
 
 from dsh_hooks.cli import main
-from dsh_hooks.dsh._patchfile import BRIDGE, PatchFile, row_settings
-from dsh_hooks.dsh._runtime import executable
+from dsh_hooks.dsh.patchfile import BRIDGE, PatchFile, row_settings
+from dsh_hooks.dsh.runtime import executable
 from dsh_hooks.testing import Cut, file_task
 from support import limit_above_first_request, reopen_all, sdk, steps
 

@@ -22,9 +22,9 @@ from support import eventually, limit_above_first_request, reopen_all, senders, 
 
 # The host's clock is replaced from outside, as only a test would, so that minutes pass quickly.
 FAST_CLOCK = """
-import dsh_hooks._host
-from dsh_hooks.testing._clocks import FastClock
-dsh_hooks._host.Clock = lambda: FastClock(25)
+import dsh_hooks.host.host
+from dsh_hooks.testing.clocks import FastClock
+dsh_hooks.host.host.Clock = lambda: FastClock(25)
 """
 
 

@@ -46,13 +46,13 @@ def cooldowns(rig):
         ("ab", {"providerBurstCount": 2}, True),
     ],
 )
-def test_c1_enough_failures_of_enough_sessions_begin_a_cooldown(rig, sessions, settings, begins):
+def test_enough_failures_of_enough_sessions_begin_a_cooldown(rig, sessions, settings, begins):
     finish(start(rig, **settings), *sessions)
     assert [each.until - rig.clock.now() for each in cooldowns(rig)] == [60] * begins
     assert rig.host.status()["globalCooldown"]["active"] is begins
 
 
-def test_c1_only_rate_limits_within_the_window_count(rig):
+def test_only_rate_limits_within_the_window_count(rig):
     finish(start(rig), "a", "b")
     rig.advance(31)
     finish(rig, "a", "a", "a")
@@ -61,7 +61,7 @@ def test_c1_only_rate_limits_within_the_window_count(rig):
     assert not cooldowns(rig)
 
 
-def test_c1_failures_in_a_cooldown_do_not_renew_it(rig):
+def test_failures_in_a_cooldown_do_not_renew_it(rig):
     finish(start(rig), *"aba")
     rig.advance(59)
     finish(rig, *"ababab")
@@ -70,7 +70,7 @@ def test_c1_failures_in_a_cooldown_do_not_renew_it(rig):
     assert ask(rig, "continue") is None
 
 
-def test_c1_a_session_that_failed_throughout_is_considered_before_the_next_cooldown(rig):
+def test_a_session_that_failed_throughout_is_considered_before_the_next_cooldown(rig):
     finish(start(rig), *"abab")
     rig.advance(70)
     finish(rig, *"cdcdcd", "b")
@@ -78,7 +78,7 @@ def test_c1_a_session_that_failed_throughout_is_considered_before_the_next_coold
     assert ask(rig, session="b") is None
 
 
-def test_c1_a_session_that_never_returns_does_not_prevent_cooldowns(rig):
+def test_a_session_that_never_returns_does_not_prevent_cooldowns(rig):
     finish(start(rig), *"aba")
     assert ask(rig, session="gone")
     rig.advance(140)
@@ -87,7 +87,7 @@ def test_c1_a_session_that_never_returns_does_not_prevent_cooldowns(rig):
 
 
 @pytest.mark.parametrize("kind", ["continue", "migrate"])
-def test_c2_a_cooldown_puts_off_automatic_actions_until_its_end(rig, kind):
+def test_a_cooldown_puts_off_automatic_actions_until_its_end(rig, kind):
     finish(start(rig), *"aba")
     rig.advance(20)
     assert ask(rig, kind).delay == pytest.approx(40)
@@ -95,7 +95,7 @@ def test_c2_a_cooldown_puts_off_automatic_actions_until_its_end(rig, kind):
     assert ask(rig, kind) is None
 
 
-def test_c2_sessions_whose_continues_were_put_off_all_finish(rig):
+def test_sessions_whose_continues_were_put_off_all_finish(rig):
     rig.start("coordinator", "migrate-on-429", settings={"coordinator": {"pacing": False}})
     ends = rig.clock.now() + 30
     rig.provider.rule = lambda call: Status(429) if call.at < ends else None
@@ -106,7 +106,7 @@ def test_c2_sessions_whose_continues_were_put_off_all_finish(rig):
 
 
 @pytest.mark.parametrize("urgent", [False, True])
-def test_c3_and_c5_every_migration_obeys_the_mutex(rig, urgent):
+def test_and_c5_every_migration_obeys_the_mutex(rig, urgent):
     start(rig)
 
     async def rivals():
@@ -120,7 +120,7 @@ def test_c3_and_c5_every_migration_obeys_the_mutex(rig, urgent):
     assert ask(rig, session="b", provider="q", urgent=urgent) is None
 
 
-def test_c3_a_cancelled_migration_frees_the_mutex(rig):
+def test_a_cancelled_migration_frees_the_mutex(rig):
     start(rig)
 
     async def hang():
@@ -132,7 +132,7 @@ def test_c3_a_cancelled_migration_frees_the_mutex(rig):
     assert ask(rig, session="b") is None
 
 
-def test_c4_a_successful_migration_begins_a_cooldown_and_a_failed_one_does_not(rig):
+def test_a_successful_migration_begins_a_cooldown_and_a_failed_one_does_not(rig):
     with pytest.raises(OSError):
         ask(start(rig, globalCooldownMs=9000), fails=True)
     assert ask(rig) is None
@@ -148,7 +148,7 @@ def test_c4_a_successful_migration_begins_a_cooldown_and_a_failed_one_does_not(r
     }
 
 
-def test_c4_sessions_that_still_fail_are_migrated_in_turn(rig):
+def test_sessions_that_still_fail_are_migrated_in_turn(rig):
     rig.start(*ALL)
     rig.provider.limit = SizeLimit(20_000, explain=False)
     sessions = [rig.send(file_task(name, 5, 4000)) for name in "abc"]
@@ -159,12 +159,12 @@ def test_c4_sessions_that_still_fail_are_migrated_in_turn(rig):
     assert ends[0] + 60 <= ends[1] <= ends[2] - 60
 
 
-def test_c5_an_urgent_migration_ignores_the_cooldown(rig):
+def test_an_urgent_migration_ignores_the_cooldown(rig):
     finish(start(rig), *"aba")
     assert ask(rig, urgent=True) is None
 
 
-def test_c6_bursts_and_cooldowns_are_per_provider(rig):
+def test_bursts_and_cooldowns_are_per_provider(rig):
     finish(start(rig), *"aba")
     finish(rig, "c", provider="q")
     assert [each.provider for each in cooldowns(rig)] == ["p"]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dsh_hooks.dsh._patchfile import row
+from dsh_hooks.dsh.patchfile import row
 from dsh_hooks.testing import Cut, Status, file_task
 from support import eventually, hosts_of, limit_above_first_request, reopen_all, sdk, senders, steps
 
@@ -13,8 +13,8 @@ KILLER = """
 import functools, inspect, os, pathlib
 import dsh_coordinator
 from dsh_hooks import Message, hookimpl
-from dsh_hooks.dsh._harness import DshHarness
-from dsh_migrate_on_429._records import Records
+from dsh_hooks.dsh.harness import DshHarness
+from dsh_migrate_on_429.handoff.records import Records
 
 dsh_coordinator.LEASE = 0.5  # Each killed host leaves the mutex held for so long.
 POINTS = {points!r}
@@ -176,7 +176,7 @@ export function apply(ctx) {
 """
 
 
-def test_r6_reloading_the_bridge_ends_a_wait_and_leaves_the_session_loadable(machine):
+def test_reloading_the_bridge_ends_a_wait_and_leaves_the_session_loadable(machine):
     reloader = machine.home / "reloader.mjs"
     reloader.write_text(RELOADER)
     rows = [row(), {"id": "reloader", "name": str(reloader)}]

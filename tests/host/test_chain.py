@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from dsh_hooks import Defer, Host, Retry, RetryPolicy, Stop, hookimpl
-from dsh_hooks._loading import installed
+from dsh_hooks.host.loading import installed
 from dsh_hooks.signals import Waiting
 from dsh_hooks.testing import Cut, MemoryHarness, Provider, SizeLimit, Status, file_task
 from support import ALL
@@ -62,21 +62,21 @@ def test_each_plugin_works_with_the_others_disabled(rig, name):
     assert set(rig.asked()) == {name, "provider-policy"}
 
 
-def test_p1_normal_retries_five_times_with_jittered_doubling(rig):
+def test_normal_retries_five_times_with_jittered_doubling(rig):
     rig.start().provider.script(*[Status(503)] * 9)
     assert rig.run().end.failure.code == "SERVER"
     assert delays(rig) == pytest.approx([0.5, 1, 2, 4, 8], rel=0.1)
     assert delays(rig) != pytest.approx([0.5, 1, 2, 4, 8], rel=0.001)
 
 
-def test_p1_takes_its_values_from_the_providers_policy(rig):
+def test_takes_its_values_from_the_providers_policy(rig):
     policy = RetryPolicy("normal", 3, frozenset({"STREAM_CLOSED"}), 2000, 5000, 0)
     rig.start(policy=policy).provider.script(*[Cut()] * 9)
     assert not rig.run().finished
     assert delays(rig) == pytest.approx([2, 4, 5])
 
 
-def test_p1_a_stated_wait_within_the_cap_replaces_the_backoff_and_a_longer_one_is_passed_on(rig):
+def test_a_stated_wait_within_the_cap_replaces_the_backoff_and_a_longer_one_is_passed_on(rig):
     waits = [Status(429, headers={"retry-after": seconds}) for seconds in ("7", "12")]
     rig.start("reconnect").provider.script(*waits, Cut())
     assert rig.run().finished
@@ -85,20 +85,20 @@ def test_p1_a_stated_wait_within_the_cap_replaces_the_backoff_and_a_longer_one_i
 
 
 @pytest.mark.harness("memory")
-def test_p1_passes_when_the_provider_has_no_policy(rig):
+def test_passes_when_the_provider_has_no_policy(rig):
     rig.start("reconnect", policy=None).provider.script(Status(503))
     assert rig.run().finished
     assert rig.retries() == ["reconnect"]
 
 
-def test_p1_a_spent_budget_falls_to_reconnect_and_is_renewed_each_step(rig):
+def test_a_spent_budget_falls_to_reconnect_and_is_renewed_each_step(rig):
     rig.start("reconnect").provider.script(*[Status(503)] * 7, None, Status(503))
     assert rig.run(file_task("a", 1)).finished
     assert rig.retries() == ["provider-policy"] * 5 + ["reconnect"] * 2 + ["provider-policy"]
 
 
 @pytest.mark.harness
-def test_p2_always_takes_downstreams_retry_and_makes_no_second_loop(rig):
+def test_always_takes_downstreams_retry_and_makes_no_second_loop(rig):
     rig.start("reconnect", policy=ALWAYS).provider.script(Status(503), Status(503), Status(400))
     assert rig.run().finished
     assert rig.retries() == ["reconnect", "reconnect", "provider-policy"]
@@ -106,7 +106,7 @@ def test_p2_always_takes_downstreams_retry_and_makes_no_second_loop(rig):
     assert len(rig.provider.calls) == 4
 
 
-def test_p2_always_has_no_limit_even_past_the_float_range(rig):
+def test_always_has_no_limit_even_past_the_float_range(rig):
     rig.start(policy=ALWAYS).provider.script(*[Status(401)] * 1100)
     assert rig.run().finished
     assert max(delays(rig)) <= 10.001
@@ -114,7 +114,7 @@ def test_p2_always_has_no_limit_even_past_the_float_range(rig):
 
 @pytest.mark.parametrize("policy", [RetryPolicy(), ALWAYS], ids=["normal", "always"])
 @pytest.mark.parametrize("options", [{"tryfirst": True}, {}], ids=["before", "after"])
-def test_p2_a_stop_is_final_in_both_modes(rig, policy, options):
+def test_a_stop_is_final_in_both_modes(rig, policy, options):
     rig.start(plugin("stopper", Stop("enough"), **options), "reconnect", policy=policy)
     rig.provider.script(Cut())
     assert not rig.run().finished
@@ -122,7 +122,7 @@ def test_p2_a_stop_is_final_in_both_modes(rig, policy, options):
 
 
 @pytest.mark.harness("dsh")
-def test_p3_dshs_retry_adds_no_second_round_and_its_compaction_still_runs(rig):
+def test_dshs_retry_adds_no_second_round_and_its_compaction_still_runs(rig):
     rig.start().provider.script(*[Status(503)] * 6)
     assert not rig.run().finished
     assert len(rig.provider.calls) == 6

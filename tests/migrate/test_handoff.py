@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from dsh_hooks import Entry, Session, SessionState
 from dsh_hooks.testing import Answer, SizeLimit, Stall, Status, ToolCall, file_task, file_writer
-from dsh_migrate_on_429._digest import Digest
-from dsh_migrate_on_429._handoff import Budget, Handoff, size
+from dsh_migrate_on_429.handoff.digest import Digest
+from dsh_migrate_on_429.handoff.message import Budget, Handoff, size
 from support import limit_above_first_request, steps
 
 TASK = file_task("a", 6, 1000)
@@ -32,9 +32,7 @@ def migrate_with(rig, *entries):
     return old
 
 
-def test_m11_everything_that_the_successor_needs_is_there_with_no_model_call(
-    rig, start, migrations
-):
+def test_everything_that_the_successor_needs_is_there_with_no_model_call(rig, start, migrations):
     old = migrate_with(
         start(),
         Entry("user", "Use tabs."),
@@ -71,7 +69,7 @@ def test_m11_everything_that_the_successor_needs_is_there_with_no_model_call(
     assert all(call.working for call in rig.provider.calls)
 
 
-def test_m12_reminders_continues_and_repeats_are_left_out_and_long_items_clipped(
+def test_reminders_continues_and_repeats_are_left_out_and_long_items_clipped(
     rig, start, migrations
 ):
     old = migrate_with(
@@ -95,7 +93,7 @@ def test_m12_reminders_continues_and_repeats_are_left_out_and_long_items_clipped
 
 @pytest.mark.parametrize("awaited", [False, True], ids=["new session", "in place"])
 @pytest.mark.harness("dsh")
-def test_m12_dshs_todo_list_is_carried_and_its_rules_stay_in_force(rig, start, migrations, awaited):
+def test_dshs_todo_list_is_carried_and_its_rules_stay_in_force(rig, start, migrations, awaited):
     def model(call):
         todos = [{"content": "polish the lens", "status": "pending"}]
         first = len(rig.provider.calls) == 1
@@ -116,7 +114,7 @@ def test_m12_dshs_todo_list_is_carried_and_its_rules_stay_in_force(rig, start, m
 
 @pytest.mark.parametrize("awaited", [False, True], ids=["new sessions", "in place"])
 @pytest.mark.harness
-def test_m13_generation_20_has_the_users_words_once_and_verbatim(rig, start, migrations, awaited):
+def test_generation_20_has_the_users_words_once_and_verbatim(rig, start, migrations, awaited):
     start(awaited=awaited, handoffBudgetBytes=6000)
     limit_above_first_request(rig.provider, 5000)
     first = rig.send(f"{file_task('a', 21, 6000)}\n{TRICKY}")
@@ -135,14 +133,14 @@ def test_m13_generation_20_has_the_users_words_once_and_verbatim(rig, start, mig
     assert size(text) <= 6000
 
 
-def test_m13_with_its_records_deleted_the_task_still_goes_on(rig, start):
+def test_with_its_records_deleted_the_task_still_goes_on(rig, start):
     start().provider.limit = SizeLimit(9000)
     rig.provider.rule = lambda call: shutil.rmtree(rig.home / "migrations", ignore_errors=True)
     assert rig.run(file_task("a", 9, 1000)).finished
     assert rig.provider.written == steps("a", 9)
 
 
-def test_m14_what_does_not_fit_is_in_the_file_and_the_message_says_so(rig, start, migrations):
+def test_what_does_not_fit_is_in_the_file_and_the_message_says_so(rig, start, migrations):
     orders = [f"Order {number}: " + "严格遵守。" * 40 for number in range(12)]
     rig.finish(
         migrate_with(start(handoffBudgetBytes=4000), *(Entry("user", each) for each in orders))
@@ -164,7 +162,7 @@ TEXTS = st.lists(
 
 
 @given(words=TEXTS, others=TEXTS, budget=st.integers(3000, 20_000))
-def test_m14_any_message_is_within_its_budget_and_honest_about_the_words(words, others, budget):
+def test_any_message_is_within_its_budget_and_honest_about_the_words(words, others, budget):
     digest = Digest(words, files=others, outputs=others, calls=others, summary="".join(others))
     handoff = Handoff(digest, SessionState(Session("s")), "why", refinement="".join(others))
     text, whole = handoff.message(Budget(budget, budget), "handoff.md")
@@ -184,7 +182,7 @@ def test_m14_any_message_is_within_its_budget_and_honest_about_the_words(words, 
     ],
     ids=["answer", "empty", "failure", "timeout"],
 )
-def test_m15_one_call_adds_a_summary_and_never_replaces_the_users_words(
+def test_one_call_adds_a_summary_and_never_replaces_the_users_words(
     rig, start, migrations, fault, summary, used
 ):
     start(llmSummary=True).provider.limit = SizeLimit(9000)
@@ -199,14 +197,14 @@ def test_m15_one_call_adds_a_summary_and_never_replaces_the_users_words(
     assert rig.clock.now() - began <= 25.1
 
 
-def test_m12_the_task_said_again_after_other_words_is_the_last_word(rig, start, migrations):
+def test_the_task_said_again_after_other_words_is_the_last_word(rig, start, migrations):
     task = file_task("a", 4, 9000)
     rig.finish(migrate_with(start(), Entry("user", "Undo it."), Entry("user", task)))
     text = handoff_of(rig, migrations()[0])
     assert text.index(task) < text.index("Undo it.") < text.rindex(task)
 
 
-def test_m14_every_call_and_report_is_whole_in_the_file(rig, start, migrations):
+def test_every_call_and_report_is_whole_in_the_file(rig, start, migrations):
     calls = [Entry("call", "bash", f"c{at}", {"command": f"send {at};"}) for at in range(900)]
     results = [Entry("result", "sent", call.id) for call in calls]
     report = " ".join(f"finding {at}." for at in range(2000))
@@ -221,7 +219,7 @@ def test_m14_every_call_and_report_is_whole_in_the_file(rig, start, migrations):
     assert "details did not fit" in text
 
 
-def test_m14_a_task_that_does_not_fit_keeps_both_ends_and_room_for_progress():
+def test_a_task_that_does_not_fit_keeps_both_ends_and_room_for_progress():
     digest = Digest(["Read this. " + "日志" * 9000 + " Then fix it."], calls=["bash(make)"])
     handoff = Handoff(digest, SessionState(Session("s")), "why")
     text, whole = handoff.message(Budget(5000, 5000), "handoff.md")
@@ -230,7 +228,7 @@ def test_m14_a_task_that_does_not_fit_keeps_both_ends_and_room_for_progress():
 
 
 @pytest.mark.harness("dsh")
-def test_m11_a_failed_command_is_handed_over_as_failed(rig, start, migrations):
+def test_a_failed_command_is_handed_over_as_failed(rig, start, migrations):
     def model(call):
         fail = {"command": "seq 1 200; exit 3", "description": "Count and fail"}
         first = len(rig.provider.calls) == 1

@@ -12,8 +12,8 @@ from attrs import evolve
 from dsh_hooks import HarnessError, LocalSession, Message, Prompt, Session, SessionEvent, converter
 from dsh_hooks.signals import GaveUp, Waiting
 from dsh_hooks.testing import Answer, SizeLimit, Status, ToolCall, file_task, file_writer
-from dsh_hooks.testing._rig import DEFAULT_CONFIG, MemoryRig
-from dsh_migrate_on_429._records import Records
+from dsh_hooks.testing.rig import DEFAULT_CONFIG, MemoryRig
+from dsh_migrate_on_429.handoff.records import Records
 from support import limit_above_first_request, steps
 
 TASK = file_task("a", 6, 1000)
@@ -39,7 +39,7 @@ def with_subagent(rig, parent, work):
     return child
 
 
-def test_m6_the_steps_run_in_order_and_the_file_precedes_the_successor(rig, start, mocker):
+def test_the_steps_run_in_order_and_the_file_precedes_the_successor(rig, start, mocker):
     start().provider.limit = SizeLimit(9000)
     order = []
 
@@ -67,7 +67,7 @@ def test_m6_the_steps_run_in_order_and_the_file_precedes_the_successor(rig, star
     assert rig.history(new)[0].text.startswith("# Handoff 1")
 
 
-def test_m6_a_session_with_a_successor_stays_disarmed_after_a_restart(rig, start):
+def test_a_session_with_a_successor_stays_disarmed_after_a_restart(rig, start):
     start().provider.limit = SizeLimit(9000)
     old = rig.send(TASK)
     new = rig.finish(old).session_id
@@ -81,7 +81,7 @@ def test_m6_a_session_with_a_successor_stays_disarmed_after_a_restart(rig, start
     fresh.close()
 
 
-def test_m7_the_old_session_sends_nothing_while_its_successor_works(rig, start, migrations):
+def test_the_old_session_sends_nothing_while_its_successor_works(rig, start, migrations):
     start().provider.limit = SizeLimit(9000)
     rig.provider.latency = lambda call: 10
     old = rig.send(TASK)
@@ -97,7 +97,7 @@ def test_m7_the_old_session_sends_nothing_while_its_successor_works(rig, start, 
     ]
 
 
-def test_m6_a_migrated_session_answers_its_user_but_not_a_late_wake_up(rig, start):
+def test_a_migrated_session_answers_its_user_but_not_a_late_wake_up(rig, start):
     start().provider.limit = SizeLimit(9000)
     old = rig.send(TASK)
     rig.finish(old)
@@ -111,7 +111,7 @@ def test_m6_a_migrated_session_answers_its_user_but_not_a_late_wake_up(rig, star
     assert not rig.signals(Waiting)
 
 
-def test_m7_m10_a_sub_agent_that_will_not_stop_fails_the_migration(rig, start, migrations):
+def test_a_sub_agent_that_will_not_stop_fails_the_migration(rig, start, migrations):
     async def stubborn():
         for _ in range(100):
             try:
@@ -128,7 +128,7 @@ def test_m7_m10_a_sub_agent_that_will_not_stop_fails_the_migration(rig, start, m
     assert "still working after 30 s" in rig.signals(GaveUp)[0].reason
 
 
-def test_m9_a_parent_whose_sub_agents_are_working_is_handed_off_in_place(rig, start):
+def test_a_parent_whose_sub_agents_are_working_is_handed_off_in_place(rig, start):
     start().provider.limit = SizeLimit(9000)
     rig.provider.latency = lambda call: 1
     old = rig.send(TASK)
@@ -138,7 +138,7 @@ def test_m9_a_parent_whose_sub_agents_are_working_is_handed_off_in_place(rig, st
 
 
 @pytest.mark.harness("dsh")
-def test_m9_a_session_with_an_active_goal_is_handed_off_in_place(rig, start, migrations):
+def test_a_session_with_an_active_goal_is_handed_off_in_place(rig, start, migrations):
     def model(call):
         goal = ToolCall("create_goal", {"objective": "Write the files."})
         return Answer("", (goal,)) if len(rig.provider.calls) == 1 else file_writer(call)
@@ -151,7 +151,7 @@ def test_m9_a_session_with_an_active_goal_is_handed_off_in_place(rig, start, mig
 
 
 @pytest.mark.harness("dsh")
-def test_m8_the_successor_keeps_directory_model_and_read_only_permissions(rig, start):
+def test_the_successor_keeps_directory_model_and_read_only_permissions(rig, start):
     def model(call):
         if len(rig.provider.calls) == 1:
             return Answer("", (ToolCall("bash", {"command": "true", "description": "x" * 40_000}),))
@@ -180,7 +180,7 @@ def test_m8_the_successor_keeps_directory_model_and_read_only_permissions(rig, s
     assert not (rig.cwd / "a-1.txt").exists()
 
 
-def test_m8_the_model_is_pinned_until_the_user_picks_another(rig, start):
+def test_the_model_is_pinned_until_the_user_picks_another(rig, start):
     start().provider.limit = SizeLimit(9000)
     new = rig.harness.get(rig.run(TASK).session_id).session
     other = evolve(DEFAULT_CONFIG, model="other", reasoning_effort="low")
@@ -199,7 +199,7 @@ def test_m8_the_model_is_pinned_until_the_user_picks_another(rig, start):
         (True, "new-session", False),
     ],
 )
-def test_m9_an_awaited_session_is_handed_off_in_place_unless_a_setting_forces(
+def test_an_awaited_session_is_handed_off_in_place_unless_a_setting_forces(
     rig, start, migrations, awaited, mode, in_place
 ):
     start(awaited=awaited, handoffMode=mode).provider.limit = SizeLimit(9000)
@@ -211,7 +211,7 @@ def test_m9_an_awaited_session_is_handed_off_in_place_unless_a_setting_forces(
 
 
 @pytest.mark.harness("dsh")
-def test_m9_a_parent_gets_three_answers_from_sub_agents_that_all_outgrow_the_limit(
+def test_a_parent_gets_three_answers_from_sub_agents_that_all_outgrow_the_limit(
     rig, start, migrations
 ):
     def model(call):
@@ -235,7 +235,7 @@ def test_m9_a_parent_gets_three_answers_from_sub_agents_that_all_outgrow_the_lim
     )
 
 
-def test_m10_a_failed_migration_keeps_the_queue_frees_the_mutex_and_waits_for_the_user(
+def test_a_failed_migration_keeps_the_queue_frees_the_mutex_and_waits_for_the_user(
     rig, start, migrations, mocker
 ):
     start("coordinator", "reconnect").provider.limit = SizeLimit(9000)
@@ -295,7 +295,7 @@ def test_words_that_fit_in_neither_message_nor_file_stop_the_handoff(rig, start,
     assert ["cannot be written" in each.reason for each in rig.signals(GaveUp)] == [True]
 
 
-def test_m16_the_file_is_named_for_the_session_and_private(rig, start, migrations):
+def test_the_file_is_named_for_the_session_and_private(rig, start, migrations):
     start().provider.limit = SizeLimit(9000)
     old = rig.send(TASK)
     rig.finish(old)
@@ -308,14 +308,14 @@ def test_m16_the_file_is_named_for_the_session_and_private(rig, start, migration
     } == {0}
 
 
-def test_m16_a_sessions_id_cannot_steer_the_file(rig, start, migrations):
+def test_a_sessions_id_cannot_steer_the_file(rig, start, migrations):
     start().provider.limit = SizeLimit(9000)
     rig.harness.open(LocalSession(Session("../../up"), DEFAULT_CONFIG))
     rig.finish(rig.send(TASK, "../../up"))
     assert Path(migrations()[0].file).resolve().parent == (rig.home / "migrations").resolve()
 
 
-def test_m17_workspaces_are_reconciled_once_after_the_delay(rig, start, mocker):
+def test_workspaces_are_reconciled_once_after_the_delay(rig, start, mocker):
     reconcile = mocker.patch("dsh_hooks.LocalHarness.reconcile_workspaces", return_value=0)
     start(reconcileDelayMs=5000).advance(4.9)
     assert reconcile.call_count == 0

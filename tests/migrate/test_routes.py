@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dsh_hooks._routes import answer
+from dsh_hooks.model.routes import answer
 from dsh_hooks.testing import Status, file_task
 
 
@@ -104,7 +104,7 @@ def test_migrate_now_hands_off_a_working_session(rig, start, call, migrations, m
     assert call("handoff", file=__file__)[0] == 404
 
 
-def test_c5_migrate_now_obeys_the_mutex_ignores_the_cooldown_and_knows_its_conflicts(
+def test_migrate_now_obeys_the_mutex_ignores_the_cooldown_and_knows_its_conflicts(
     rig, start, call, migrations
 ):
     start("coordinator", llmSummary=True)

@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from dsh_hooks import RetryPolicy
 from dsh_hooks.signals import GaveUp
 from dsh_hooks.testing import Cut, SizeLimit, Status, file_task
-from dsh_hooks.testing._rig import MemoryRig
+from dsh_hooks.testing.rig import MemoryRig
 from support import ALL
 
 FAULTS = [Status(429), Status(503), Cut(), Status(402, "Insufficient Balance")]

@@ -23,7 +23,7 @@ def refusals(rig):
     return [call for call in rig.provider.calls if call.fault and call.working]
 
 
-def test_m1_failed_turns_are_continued_and_at_the_threshold_migrated(rig, start, migrations):
+def test_failed_turns_are_continued_and_at_the_threshold_migrated(rig, start, migrations):
     start(continueMessage="go on").provider.limit = SizeLimit(9000, explain=False)
     first = rig.send(TASK)
     assert rig.finish(first).finished
@@ -32,14 +32,14 @@ def test_m1_failed_turns_are_continued_and_at_the_threshold_migrated(rig, start,
     assert rig.provider.written == steps("a", 6)
 
 
-def test_m1_another_kind_of_turn_end_clears_the_streak(rig, start, migrations):
+def test_another_kind_of_turn_end_clears_the_streak(rig, start, migrations):
     start().provider.script(None, BUSY, BUSY, None, BUSY, BUSY)
     session = rig.run(file_task("a", 1)).session_id
     assert rig.finish(rig.send("More.", session)).finished
     assert not migrations()
 
 
-def test_m1_the_users_message_clears_the_streak_and_drops_the_continue(rig, start, migrations):
+def test_the_users_message_clears_the_streak_and_drops_the_continue(rig, start, migrations):
     start().provider.script(None, BUSY, BUSY, BUSY, BUSY)
     session = rig.send(TASK)
     rig.until(lambda: len(rig.signals(Waiting)) == 2)
@@ -49,7 +49,7 @@ def test_m1_the_users_message_clears_the_streak_and_drops_the_continue(rig, star
     assert not migrations()
 
 
-def test_m1_no_continue_follows_a_stop(rig, start):
+def test_no_continue_follows_a_stop(rig, start):
     class Stopper:
         @hookimpl
         def agent_request_error(self):
@@ -60,7 +60,7 @@ def test_m1_no_continue_follows_a_stop(rig, start):
     assert len(rig.provider.calls) == 1
 
 
-def test_m1_an_awaited_session_recovers_before_its_turn_ends(rig, start, migrations):
+def test_an_awaited_session_recovers_before_its_turn_ends(rig, start, migrations):
     start(awaited=True).provider.limit = SizeLimit(9000, explain=False)
     result = rig.run(TASK)
     assert (result.finished, result.end.turn) == (True, 1)
@@ -68,9 +68,7 @@ def test_m1_an_awaited_session_recovers_before_its_turn_ends(rig, start, migrati
     assert len(migrations()) == 1
 
 
-def test_m2_many_failures_within_the_window_migrate_though_others_come_between(
-    rig, start, migrations
-):
+def test_many_failures_within_the_window_migrate_though_others_come_between(rig, start, migrations):
     start("reconnect", windowMs=600_000).provider.limit = SizeLimit(9000, explain=False)
     turns = itertools.cycle([None, None, None, Status(503)])
     rig.provider.rule = lambda call: next(turns) if call.tokens > 9000 else None
@@ -78,7 +76,7 @@ def test_m2_many_failures_within_the_window_migrate_though_others_come_between(
     assert len(migrations()) == 1
 
 
-def test_m3_an_unbroken_row_counts_beyond_the_window(rig, start, migrations):
+def test_an_unbroken_row_counts_beyond_the_window(rig, start, migrations):
     start("reconnect", windowMs=30_000)
     slow = Status(429, "Too many requests", {"retry-after": "100"})
     rig.provider.rule = lambda call: slow if call.tokens > 9000 else None
@@ -86,13 +84,13 @@ def test_m3_an_unbroken_row_counts_beyond_the_window(rig, start, migrations):
     assert (len(migrations()), len(refusals(rig))) == (1, 7)
 
 
-def test_m3_a_success_clears_the_count(rig, start, migrations):
+def test_a_success_clears_the_count(rig, start, migrations):
     start("reconnect").provider.script(*[*[BUSY] * 5, None] * 6)
     assert rig.run(TASK).finished
     assert not migrations()
 
 
-def test_m4_proof_of_oversize_migrates_at_the_first_failure(rig, start, migrations):
+def test_proof_of_oversize_migrates_at_the_first_failure(rig, start, migrations):
     start("reconnect", policy=RetryPolicy()).provider.limit = SizeLimit(9000)
     assert rig.run(TASK).finished
     assert len(refusals(rig)) == len(migrations()) == 1
@@ -101,7 +99,7 @@ def test_m4_proof_of_oversize_migrates_at_the_first_failure(rig, start, migratio
 
 @pytest.mark.parametrize("mode", ["normal", "always"])
 @pytest.mark.harness
-def test_m4_an_overflow_that_compaction_does_not_mend_migrates(rig, start, migrations, mode):
+def test_an_overflow_that_compaction_does_not_mend_migrates(rig, start, migrations, mode):
     start("reconnect", policy=RetryPolicy(mode))
     rig.provider.rule = lambda call: (
         OVERFLOW if call.tokens > rig.provider.calls[0].tokens + 3500 or not call.working else None
@@ -112,7 +110,7 @@ def test_m4_an_overflow_that_compaction_does_not_mend_migrates(rig, start, migra
 
 
 @pytest.mark.harness("dsh")
-def test_m4_an_overflow_that_compaction_mends_does_not_migrate(rig, start, migrations):
+def test_an_overflow_that_compaction_mends_does_not_migrate(rig, start, migrations):
     start().provider.script(None, None, None, OVERFLOW)
     assert rig.run(TASK).finished
     assert not migrations()
@@ -159,14 +157,14 @@ def test_a_session_with_no_room_left_for_answers_migrates(rig, start, migrations
 
 
 @pytest.mark.harness
-def test_m5_a_limit_below_a_fresh_session_stops_at_once_and_is_named(rig, start, migrations):
+def test_a_limit_below_a_fresh_session_stops_at_once_and_is_named(rig, start, migrations):
     start("reconnect").provider.limit = SizeLimit(1000)
     assert not rig.run(TASK).finished
     assert (len(rig.provider.calls), migrations()) == (1, [])
     assert "the limit is 1000" in rig.signals(GaveUp)[0].reason
 
 
-def test_m5_a_relay_that_refuses_everything_is_waited_out(rig, start, migrations):
+def test_a_relay_that_refuses_everything_is_waited_out(rig, start, migrations):
     start("reconnect")
     until = rig.clock.now() + 6 * 3600
     rig.provider.rule = lambda call: (
@@ -177,14 +175,14 @@ def test_m5_a_relay_that_refuses_everything_is_waited_out(rig, start, migrations
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_m5_a_relay_that_refuses_at_random_costs_no_context(rig, start, migrations, seed):
+def test_a_relay_that_refuses_at_random_costs_no_context(rig, start, migrations, seed):
     chance = random.Random(seed)
     start("reconnect").provider.rule = lambda call: BUSY if chance.random() < 0.85 else None
     assert rig.run(file_task("a", 30)).finished
     assert not migrations()
 
 
-def test_m5_an_empty_balance_stops_and_is_named(rig, start, migrations):
+def test_an_empty_balance_stops_and_is_named(rig, start, migrations):
     start("reconnect").provider.rule = lambda call: BROKE if len(rig.provider.calls) > 2 else None
     assert not rig.run(TASK).finished
     assert not migrations()
@@ -192,7 +190,7 @@ def test_m5_an_empty_balance_stops_and_is_named(rig, start, migrations):
     assert len(refusals(rig)) == 3
 
 
-def test_m5_a_per_minute_throttle_costs_no_context(rig, start, migrations):
+def test_a_per_minute_throttle_costs_no_context(rig, start, migrations):
     start("reconnect", policy=RetryPolicy(max_retries=100, max_delay_ms=1000))
     until = rig.clock.now() + 59
     rig.provider.rule = lambda call: BUSY if call.tokens > 7000 and call.at < until else None
@@ -200,7 +198,7 @@ def test_m5_a_per_minute_throttle_costs_no_context(rig, start, migrations):
     assert not migrations()
 
 
-def test_m5_a_larger_request_that_gets_through_shows_that_size_is_not_the_cause(
+def test_a_larger_request_that_gets_through_shows_that_size_is_not_the_cause(
     rig, start, migrations
 ):
     start("reconnect").provider.latency = lambda call: 10
@@ -215,7 +213,7 @@ def test_m5_a_larger_request_that_gets_through_shows_that_size_is_not_the_cause(
     assert not migrations()
 
 
-def test_m5_a_successor_that_never_gets_through_is_not_migrated_again(rig, start, migrations):
+def test_a_successor_that_never_gets_through_is_not_migrated_again(rig, start, migrations):
     def shrink(call):
         if migrations():
             rig.provider.limit = SizeLimit(2000)
@@ -227,7 +225,7 @@ def test_m5_a_successor_that_never_gets_through_is_not_migrated_again(rig, start
 
 
 @pytest.mark.parametrize("awaited", [False, True])
-def test_m5_three_generations_with_no_new_tool_call_end_the_chain(rig, start, migrations, awaited):
+def test_three_generations_with_no_new_tool_call_end_the_chain(rig, start, migrations, awaited):
     again = ToolCall("write", {"file_path": "same.txt", "content": "abc " * 9000})
     start("reconnect", awaited=awaited).provider.model = lambda call: Answer("Again.", (again,))
     rig.provider.limit = SizeLimit(9000)

@@ -36,7 +36,7 @@ def delays(rig):
         "PI_AI_ERROR The model `x` does not exist",
     ],
 )
-def test_r1_these_are_retried_without_limit_even_when_unknown_errors_are_capped(rig, code):
+def test_these_are_retried_without_limit_even_when_unknown_errors_are_capped(rig, code):
     assert start(rig, *[code] * 30, retryUnknown=False).run().finished
 
 
@@ -49,17 +49,17 @@ def test_r1_these_are_retried_without_limit_even_when_unknown_errors_are_capped(
         "IMAGE_OFFLOAD_REQUIRED",
     ],
 )
-def test_r1_these_get_no_answer(rig, code):
+def test_these_get_no_answer(rig, code):
     assert start(rig, code).run().end.failure.code == code
     assert [call.answer for call in rig.trace if call.plugin == "reconnect"] == [None]
 
 
-def test_r1_unknown_codes_and_on_request_quota_are_retried_without_limit(rig):
+def test_unknown_codes_and_on_request_quota_are_retried_without_limit(rig):
     assert start(rig, *["ODD", "QUOTA"] * 20, retryQuota=True).run().finished
 
 
 @pytest.mark.harness("dsh")
-def test_r1_a_failed_tool_is_not_retried(rig):
+def test_a_failed_tool_is_not_retried(rig):
     answers = iter([Answer("", (ToolCall("read", {"file_path": "missing"}),)), Answer("Gone.")])
     start(rig).provider.model = lambda call: next(answers)
     result = rig.run()
@@ -70,7 +70,7 @@ def test_r1_a_failed_tool_is_not_retried(rig):
     assert rig.asked() == []
 
 
-def test_r2_backoff_doubles_to_the_cap_and_restarts_each_step(rig):
+def test_backoff_doubles_to_the_cap_and_restarts_each_step(rig):
     assert (
         start(rig, *["SERVER"] * 6, None, "SERVER", maxDelayMs=10_000)
         .run(file_task("a", 1))
@@ -79,19 +79,19 @@ def test_r2_backoff_doubles_to_the_cap_and_restarts_each_step(rig):
     assert delays(rig) == pytest.approx([1, 2, 4, 8, 10, 10, 0, 1])
 
 
-def test_r2_counts_apart_from_the_providers_policy(rig):
+def test_counts_apart_from_the_providers_policy(rig):
     rig.start("reconnect").provider.script(*[Status(503)] * 7)
     assert rig.run().finished
     assert delays(rig)[5:] == pytest.approx([1, 2])
 
 
 @pytest.mark.parametrize("invalid", [999, -1, "soon"])
-def test_r2_an_invalid_cap_falls_back_to_a_minute(rig, invalid):
+def test_an_invalid_cap_falls_back_to_a_minute(rig, invalid):
     assert start(rig, *["SERVER"] * 1030, maxDelayMs=invalid).run().finished
     assert max(delays(rig)) == pytest.approx(60)
 
 
-def test_r3_a_stated_wait_is_obeyed_beyond_the_cap(rig):
+def test_a_stated_wait_is_obeyed_beyond_the_cap(rig):
     start(rig, maxDelayMs=1000).provider.script(Status(429, "slow", {"retry-after": "900"}))
     assert rig.run().finished
     assert delays(rig) == pytest.approx([900])
@@ -106,12 +106,12 @@ def test_r3_a_stated_wait_is_obeyed_beyond_the_cap(rig):
         (["ODD", "ODD", "ODD", None, "ODD", "ODD", "ODD"], True),
     ],
 )
-def test_r4_a_run_spans_unknown_codes_until_a_known_one_or_the_next_step(rig, codes, finishes):
+def test_a_run_spans_unknown_codes_until_a_known_one_or_the_next_step(rig, codes, finishes):
     assert start(rig, *codes, retryUnknown=False).run(file_task("a", 1)).finished is finishes
 
 
 @pytest.mark.harness("dsh")
-def test_r5_each_retry_is_in_dshs_log_and_ours(rig, caplog):
+def test_each_retry_is_in_dshs_log_and_ours(rig, caplog):
     caplog.set_level(logging.INFO)
     rig.start("reconnect").provider.script(Cut(), Status(503), Cut())
     assert rig.run().finished
@@ -131,7 +131,7 @@ def test_r5_each_retry_is_in_dshs_log_and_ours(rig, caplog):
 
 
 @pytest.mark.parametrize("how", ["stop the turn", "disable the plugin", "close the host"])
-def test_r6_a_wait_ends_at_once(rig, how):
+def test_a_wait_ends_at_once(rig, how):
     async def refresh():
         rig.host.refresh()
 
@@ -151,7 +151,7 @@ def test_r6_a_wait_ends_at_once(rig, how):
     assert len(rig.provider.calls) == 1
 
 
-def test_r7_a_long_wait_shows_its_cause_and_end(rig):
+def test_a_long_wait_shows_its_cause_and_end(rig):
     start(rig).provider.script(Status(429, "come back tomorrow", {"retry-after": "86400"}))
     session = rig.send("Say ok.")
     rig.advance(3600)

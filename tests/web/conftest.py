@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from dsh_hooks.dsh._runtime import executable
+from dsh_hooks.dsh.runtime import executable
 from dsh_hooks.testing import Limit, Provider, ProviderServer, offline_environment
 from support import Machine
 from web.dsh_web import DshWeb, start_session

@@ -8,7 +8,7 @@ import urllib.error
 import urllib.request
 from uuid import uuid4
 
-from dsh_hooks.dsh._runtime import kill_tree
+from dsh_hooks.dsh.runtime import kill_tree
 from dsh_hooks.testing import provider_rows
 from support import COMMAND, eventually
 

@@ -109,7 +109,7 @@ def test_the_switches_and_set_config_answer_as_documented(dsh):
     assert dsh.saved("migrate-on-429") == switches | values
 
 
-def test_c5_migrate_now_refuses_what_it_cannot_do(dsh):
+def test_migrate_now_refuses_what_it_cannot_do(dsh):
     def migrate(session):
         return dsh.request("migrate-on-429/migrate-now", {"sessionId": session})
 
@@ -132,7 +132,7 @@ def test_a_secret_can_be_saved_but_never_read(dsh):
     assert fields(dsh, "sample")["token"]["value"] == "[redacted]"
 
 
-def test_s3_a_save_is_whole_or_nothing(dsh):
+def test_a_save_is_whole_or_nothing(dsh):
     body = {"plugin": "sample", "values": {"greeting": "hi", "tone": "shrill"}}
     status, answer = dsh.request("dsh-hooks/settings/save", body)
     assert (status, answer["fields"]) == (400, {"tone": "must be one of calm, loud"})
@@ -141,7 +141,7 @@ def test_s3_a_save_is_whole_or_nothing(dsh):
     assert dsh.saved("sample") == {}
 
 
-def test_s2_a_change_from_the_command_line_reaches_the_running_dsh(dsh):
+def test_a_change_from_the_command_line_reaches_the_running_dsh(dsh):
     assert dsh.machine.cli("config", "set", "sample.greeting", "你好").returncode == 0
     assert dsh.api("sample/echo")["greeting"] == "你好"
     assert fields(dsh, "sample")["greeting"]["source"] == "saved"

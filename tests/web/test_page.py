@@ -55,7 +55,7 @@ def save(form):
     expect(form.get_by_role("status")).to_have_text("Saved and in effect")
 
 
-def test_r7_a_retry_counts_down_and_shows_its_cause_as_text(dsh, page):
+def test_a_retry_counts_down_and_shows_its_cause_as_text(dsh, page):
     dsh.provider.script(Status(429, f"slow {MARKUP}", {"retry-after": "45"}))
     send(page, "hello")
     timer = notice(page).get_by_role("timer")
@@ -69,7 +69,7 @@ def test_r7_a_retry_counts_down_and_shows_its_cause_as_text(dsh, page):
     expect(notice(page)).to_have_count(0)
 
 
-def test_r7_a_hold_shows_who_holds_and_why(dsh, page):
+def test_a_hold_shows_who_holds_and_why(dsh, page):
     dsh.save("sample", holdMs=50_000)
     send(page, "hello")
     expect(notice(page)).to_contain_text("Held by sample")
@@ -84,7 +84,7 @@ def test_the_reason_for_a_stop_stands_in_the_chat(dsh, page):
     expect(note).to_have_count(1)
 
 
-def test_u1_the_badge_counts_failed_turns_and_a_pending_continue_can_be_cancelled(dsh, page):
+def test_the_badge_counts_failed_turns_and_a_pending_continue_can_be_cancelled(dsh, page):
     expect(badge(page)).to_have_text("0")
     dsh.save("dsh-hooks", disabled=["reconnect", "coordinator"])
     dsh.provider.script(Status(429, "slow down", {"retry-after": "600"}))
@@ -96,7 +96,7 @@ def test_u1_the_badge_counts_failed_turns_and_a_pending_continue_can_be_cancelle
     expect(badge(page)).to_have_text("0")
 
 
-def test_u1_a_session_migrates_by_itself_and_the_user_is_led_to_the_successor(dsh, page):
+def test_a_session_migrates_by_itself_and_the_user_is_led_to_the_successor(dsh, page):
     dsh.provider.limit = SizeLimit(14_000)
     dsh.provider.latency = lambda call: 0 if call.working else 1.5
     send(page, file_task("big", 5, 1500))
@@ -121,7 +121,7 @@ def test_u1_a_session_migrates_by_itself_and_the_user_is_led_to_the_successor(ds
     expect(successor).to_have_attribute("aria-selected", "true")
 
 
-def test_u1_the_button_migrates_and_settings_shows_the_handoff_as_text(dsh, page):
+def test_the_button_migrates_and_settings_shows_the_handoff_as_text(dsh, page):
     migrate = page.get_by_role("button", name="Migrate", exact=True)
     expect(migrate).to_be_disabled()
     finish(page, "manual", preface=f"{MARKUP} ")
@@ -138,7 +138,7 @@ def test_u1_the_button_migrates_and_settings_shows_the_handoff_as_text(dsh, page
     assert page.locator("img[src=x]").count() == 0
 
 
-def test_u2_migrate_now_takes_the_session_on_view(dsh, page):
+def test_migrate_now_takes_the_session_on_view(dsh, page):
     finish(page, "viewed")
     viewed = dsh.api("migrate-on-429/state")["activeSessionId"]
     other = dsh.new_session("elsewhere")
@@ -151,7 +151,7 @@ def test_u2_migrate_now_takes_the_session_on_view(dsh, page):
     assert dsh.api("migrate-on-429/state")["lastMigration"]["from"] == viewed
 
 
-def test_u1_the_cooldown_shows_for_its_own_provider_even_with_migration_disabled(dsh, page):
+def test_the_cooldown_shows_for_its_own_provider_even_with_migration_disabled(dsh, page):
     finish(page, "calm")
     dsh.save("dsh-hooks", disabled=["migrate-on-429"])
     dsh.save("coordinator", providerBurstCount=2)
@@ -167,7 +167,7 @@ def test_u1_the_cooldown_shows_for_its_own_provider_even_with_migration_disabled
         expect(badge(page)).to_have_count(shown)
 
 
-def test_u1_the_quick_switch_works_by_keyboard_and_the_controls_can_be_hidden(dsh, page):
+def test_the_quick_switch_works_by_keyboard_and_the_controls_can_be_hidden(dsh, page):
     quick = page.get_by_role("switch", name="Automatic migration")
     quick.press("Space")
     expect(quick).not_to_be_checked()
@@ -179,7 +179,7 @@ def test_u1_the_quick_switch_works_by_keyboard_and_the_controls_can_be_hidden(ds
     expect(page.locator(".dsh-hooks-controls")).to_have_count(0)
 
 
-def test_u2_a_saved_setting_applies_at_once_survives_a_restart_and_can_be_restored(dsh, page):
+def test_a_saved_setting_applies_at_once_survives_a_restart_and_can_be_restored(dsh, page):
     open_settings(page)
     form = card(page, "reconnect")
     form.get_by_role("button", name="Longest wait").click()
@@ -209,7 +209,7 @@ def test_u2_a_saved_setting_applies_at_once_survives_a_restart_and_can_be_restor
     assert dsh.saved("reconnect") == {}
 
 
-def test_u2_a_third_party_plugin_gets_its_card(dsh, page):
+def test_a_third_party_plugin_gets_its_card(dsh, page):
     open_settings(page)
     form = card(page, "sample")
     expect(form).to_contain_text("Holds <b>no</b> markup.")
@@ -230,7 +230,7 @@ def test_u2_a_third_party_plugin_gets_its_card(dsh, page):
     expect(form.get_by_label("Token")).to_have_value("")
 
 
-def test_s3_a_broken_file_is_reported_on_its_card_and_left_alone(dsh, page):
+def test_a_broken_file_is_reported_on_its_card_and_left_alone(dsh, page):
     broken = dsh.machine.home / "sample.json"
     broken.write_text('{"greeting": ')
     open_settings(page)

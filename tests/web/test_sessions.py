@@ -21,7 +21,7 @@ def migrate(dsh, session):
     return dsh.successor_of(session)
 
 
-def test_m8_the_successor_has_the_same_preset_model_and_permissions(dsh):
+def test_the_successor_has_the_same_preset_model_and_permissions(dsh):
     old = dsh.new_session("same", agentPreset="minimal")
     dsh.rpc("commands/execute", agentId=old, line="/permission read-only", submittedAttachments=[])
     pick(dsh, old, PRO)
@@ -47,7 +47,7 @@ def test_m8_the_successor_has_the_same_preset_model_and_permissions(dsh):
     assert dsh.provider.calls[-1].model == FLASH["model"]
 
 
-def test_m17_after_a_restart_strays_join_their_workspace_and_stored_sessions_migrate(dsh):
+def test_after_a_restart_strays_join_their_workspace_and_stored_sessions_migrate(dsh):
     # The plugin has just been started, and must not tidy up before dsh is restarted.
     dsh.save("migrate-on-429", reconcileDelayMs=600_000)
     for disabled in (["migrate-on-429"], []):

@@ -1,0 +1,30 @@
+"""`dsh-hooks install`."""
+
+import click
+
+from dsh_hooks.dsh.conflicts import conflicts
+from dsh_hooks.dsh.patchfile import PATCH_NAME, PatchError, PatchFile, row
+from dsh_hooks.model.text import printable
+from dsh_hooks.settings.files import dsh_home
+
+
+@click.command("install")
+def command() -> None:
+    """Attach dsh-hooks to every profile of your own dsh, through $DSH_HOME/cordis.patch.yml."""
+    home = dsh_home()
+    try:
+        if rivals := conflicts(home):
+            reason = "Not installed, because another plugin would fight over the same failures."
+            raise click.ClickException("\n".join([reason, *(printable(each) for each in rivals)]))
+        patch = PatchFile(home / PATCH_NAME)
+        before = patch.text
+        patch.add(row())
+        if patch.text == before:
+            click.echo(f"Already installed in {patch.path}")
+        else:
+            patch.save()
+            click.echo(f"Installed in {patch.path}. It takes effect when dsh next starts.")
+    except PatchError as error:
+        raise click.ClickException(printable(str(error), 2000)) from None
+    if (patch.row or {}).get("disabled") is True:
+        click.echo("That file also disables the row: remove its `disabled: true`.", err=True)

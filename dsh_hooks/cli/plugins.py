@@ -1,0 +1,31 @@
+"""`dsh-hooks plugins`."""
+
+import json
+
+import click
+
+from dsh_hooks.cli.offline import offline_host
+from dsh_hooks.hookspecs import HOOK_NAMES
+from dsh_hooks.model.text import printable
+
+
+@click.command("plugins")
+@click.option("--hook", type=click.Choice(HOOK_NAMES), metavar="HOOK", help="Only this hook.")
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON object of hook to plugins.")
+def command(hook: str | None, as_json: bool) -> None:
+    """Print the plugins under each hook, in the order in which they are asked."""
+    with offline_host() as host:
+        chains = {name: host.chain(name) for name in HOOK_NAMES if hook in (None, name)}
+        registry = host.registry
+        disabled = registry.sources.keys() - registry.active.keys() - registry.refused.keys()
+    if as_json:
+        click.echo(json.dumps(chains, indent=2))
+        return
+    for name, chain in chains.items():
+        click.secho(name, bold=True)
+        for position, plugin in enumerate(chain, 1):
+            click.echo(f"  {position}. {printable(plugin)}")
+        if not chain:
+            click.echo("  (none)")
+    if disabled:
+        click.echo(f"Disabled in settings: {printable(', '.join(sorted(disabled)))}", err=True)

@@ -1,0 +1,55 @@
+"""`dsh-hooks web`."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import click
+
+from dsh_hooks.dsh.runtime import DshError, attachment, executable, kill_tree, patch_arguments
+from dsh_hooks.settings.files import dsh_home
+
+# dsh gives itself five seconds to store its sessions.
+SHUTDOWN_TIMEOUT = 7
+INTERRUPTED = 130
+
+
+@click.command(
+    "web", context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False}
+)
+@click.argument("flags", nargs=-1, type=click.UNPROCESSED)
+def command(flags: tuple[str, ...]) -> None:
+    """Start dsh's web page with dsh-hooks attached, and print its address.
+
+    FLAGS go to `dsh web`, for example --port 8080, --no-open or --patch FILE.
+    """
+    home = dsh_home()
+    launch = json.dumps({"python": sys.executable})
+    environment = os.environ | {"DSH_HOME": str(home), "DSH_HOOKS_LAUNCH": launch}
+    try:
+        with patch_arguments(attachment(home)) as patch:
+            status = _serve([*executable(), "web", *patch, *flags], environment)
+    except (DshError, OSError) as error:
+        raise click.ClickException(str(error)) from None
+    sys.exit(status)
+
+
+def _serve(arguments: list[str], environment: dict[str, str]) -> int:
+    for name in {"SIGTERM", "SIGHUP"} & signal.Signals.__members__.keys():
+        if signal.getsignal(signal.Signals[name]) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(signal.Signals[name], signal.default_int_handler)
+    # Its own session: a second signal would make dsh exit without storing its sessions.
+    dsh = subprocess.Popen(arguments, env=environment, start_new_session=True)
+    try:
+        return dsh.wait()
+    except KeyboardInterrupt:
+        if sys.platform != "win32":  # There the console has already told dsh.
+            dsh.terminate()
+        try:
+            dsh.wait(SHUTDOWN_TIMEOUT)
+        except (subprocess.TimeoutExpired, KeyboardInterrupt):
+            kill_tree(dsh.pid)
+            dsh.wait()
+        return INTERRUPTED

@@ -1,0 +1,154 @@
+"""Turns the bridge's messages into calls on the host."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from attrs import evolve
+
+from dsh_hooks import signals
+from dsh_hooks.dsh.harness import DshHarness
+from dsh_hooks.dsh.http.router import Router
+from dsh_hooks.dsh.peer import Handler, Peer
+from dsh_hooks.host.host import Host
+from dsh_hooks.model.harness import Harness
+from dsh_hooks.model.secrets import redact
+from dsh_hooks.model.values import (
+    Failure,
+    Outcome,
+    Prompt,
+    Request,
+    RequestConfig,
+    Response,
+    RetryPolicy,
+    Session,
+    SessionEvent,
+    TurnEnd,
+)
+from dsh_hooks.model.wire import converter
+
+Params = Mapping[str, Any]
+structure, unstructure = converter.structure, converter.unstructure
+
+
+class Adapter:
+    """One connection to a bridge. `make_host` gets the harness and the row's settings."""
+
+    host: Host
+
+    def __init__(
+        self,
+        write: Callable[[bytes], object],
+        make_host: Callable[[Harness, Params], Host],
+        start_plugins: bool = True,
+    ) -> None:
+        self._handlers: dict[str, Handler] = {"hello": self._hello}
+        self.peer = Peer(write, self._handlers)
+        self.harness = DshHarness(self.peer)
+        self.ready = asyncio.Event()
+        self._make_host = make_host
+        self._start_plugins = start_plugins
+        self._requests: dict[str, Request] = {}
+        self._announced: object = None
+
+    async def serve(self) -> None:
+        """Run until the bridge is gone, then stop the plugins."""
+        try:
+            await self.peer.closed.wait()
+        finally:
+            if self.ready.is_set():
+                await self.host.__aexit__()
+
+    def _hello(self, params: Params) -> None:
+        self.host = self._make_host(self.harness, params["config"])
+        self._router = Router(self.host)
+        for name in signals.__all__:
+            self.host.signal(getattr(signals, name)).connect(self._forward)
+        self._handlers |= {
+            "ping": self._ping,
+            "event": self._event,
+            "turnEnd": self._turn_end,
+            "assemble": self._assemble,
+            "request": self._request,
+            "admit": self._admit,
+            "classify": self._classify,
+            "finished": self._finished,
+            "requestError": self._request_error,
+            "http": self._http,
+            "settle": lambda params: self.host.settle(params["sessionId"]),
+        }
+        if self._start_plugins:
+            self.host.registry.start()
+        self._ping(None)
+        self.ready.set()
+
+    def _forward(self, event: object) -> None:
+        self.peer.notify("signal", {"kind": type(event).__name__, "event": unstructure(event)})
+
+    def _ping(self, _: object) -> None:
+        self.host.refresh()
+        chain = self.host.registry.chain
+        if chain is self._announced:
+            self.peer.notify("pong")
+            return
+        self._announced = chain
+        hooks = [hook for hook in chain.links if chain.links[hook]]
+        self.peer.notify("wanted", {"hooks": hooks, "http": self._router.collect()})
+
+    async def _http(self, params: Params) -> object:
+        # An editor may have disabled a plugin just before, and the request itself may do so.
+        self._ping(None)
+        reply = await self._router.serve(params)
+        self._ping(None)
+        return {"status": reply.status, "body": reply.body}
+
+    def _event(self, params: Params) -> None:
+        session = structure(params["session"], Session)
+        self.host.session_event(session, structure(params["event"], SessionEvent))
+
+    def _turn_end(self, params: Params) -> None:
+        end = structure(params["end"], TurnEnd)
+        if end.failure is not None:
+            end = evolve(end, failure=evolve(end.failure, message=redact(end.failure.message)))
+        self.host.turn_end(structure(params["session"], Session), end)
+
+    def _assemble(self, params: Params) -> object:
+        given = structure(params["prompt"], Prompt)
+        prompt = self.host.system_prompt_assemble(structure(params["session"], Session), given)
+        return None if prompt == given else unstructure(prompt)
+
+    def _request(self, params: Params) -> object:
+        given = structure(params["config"], RequestConfig)
+        config = self.host.agent_request(structure(params["session"], Session), given)
+        return None if config == given else unstructure(config)
+
+    async def _admit(self, params: Params) -> object:
+        request = structure(params, Request)
+        try:
+            refusal = await self.host.admit_request(request)
+        except BaseException:
+            # Told here, so that plugins hear of the end only after their holds have unwound.
+            self.host.request_finished(request, Outcome(cancelled=True))
+            raise
+        self._requests[request.id] = request
+        return {
+            "refusal": unstructure(refusal),
+            "deadline": self.host.first_data_deadline(request),
+            "mayTransform": self.host.may_transform(request.session),
+        }
+
+    def _classify(self, params: Params) -> object:
+        response = params["response"] and structure(params["response"], Response)
+        failure = structure(params["failure"], Failure)
+        return unstructure(self.host.classify_failure(failure, response, params["provider"]))
+
+    def _finished(self, params: Params) -> None:
+        if request := self._requests.pop(params["id"], None):
+            self.host.request_finished(request, structure(params["outcome"], Outcome))
+
+    def _request_error(self, params: Params) -> Awaitable[bool]:
+        return self.host.agent_request_error(
+            structure(params["request"], Request),
+            structure(params["failure"], Failure),
+            params["policy"] and structure(params["policy"], RetryPolicy),
+        )

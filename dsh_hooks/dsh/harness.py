@@ -1,0 +1,129 @@
+"""The `Harness` protocol, as commands to the bridge."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from functools import partial
+from hashlib import sha256
+from itertools import count
+from typing import Any
+
+from dsh_hooks.dsh.peer import Peer, PeerError
+from dsh_hooks.model.decisions import Retry
+from dsh_hooks.model.harness import (
+    Entry,
+    HarnessError,
+    Message,
+    RequestFailed,
+    SessionState,
+    UnknownSession,
+)
+from dsh_hooks.model.secrets import redact
+from dsh_hooks.model.values import Failure, Request, RequestConfig
+from dsh_hooks.model.wire import camel_case, converter
+
+DEFAULT_PROVIDER = "deepseek-official"
+
+
+class DshHarness:
+    def __init__(self, peer: Peer) -> None:
+        self._peer = peer
+        self._readers = count(1)
+
+    async def command(self, name: str, **arguments: object) -> Any:
+        params = {camel_case(key): converter.unstructure(each) for key, each in arguments.items()}
+        try:
+            return await self._peer.call(name, params)
+        except PeerError as error:
+            kind = UnknownSession if error.code == "UNKNOWN_SESSION" else HarnessError
+            raise kind(str(error)) from None
+
+    def account(self, provider: str) -> str:
+        """dsh calls every relay that the environment names by the official provider's name."""
+        if provider != DEFAULT_PROVIDER:
+            return ""
+        url, key = (os.environ.get(f"DEEPSEEK_{name}", "") for name in ("BASE_URL", "API_KEY"))
+        return sha256(os.fsencode(url.rstrip("/") + key)).hexdigest()[:8]
+
+    async def inspect(self, session_id: str) -> SessionState:
+        state = await self.command("inspect", session_id=session_id)
+        return converter.structure(state, SessionState)
+
+    async def history(self, session_id: str) -> AsyncIterator[Sequence[Entry]]:
+        reader, more = next(self._readers), True
+        read = partial(self.command, "history", session_id=session_id, reader_id=reader)
+        reading = asyncio.create_task(read())
+        try:
+            while more:
+                page = await reading
+                if more := page["more"]:
+                    # Asked for now, so that dsh prepares the next page while this one is read.
+                    reading = asyncio.create_task(read())
+                    await asyncio.sleep(0)
+                yield converter.structure(page["entries"], list[Entry])
+        finally:
+            reading.cancel()
+            await asyncio.gather(reading, return_exceptions=True)
+            with suppress(HarnessError):
+                await self.command("closeHistory", reader_id=reader)
+
+    async def send(self, session_id: str, message: Message) -> None:
+        await self.command("send", session_id=session_id, message=message)
+
+    async def cancel(self, session_id: str) -> None:
+        await self.command("cancel", session_id=session_id)
+
+    async def wait_idle(self, session_id: str) -> None:
+        await self.command("waitIdle", session_id=session_id)
+
+    async def suspend(self, session_id: str) -> None:
+        await self.command("suspend", session_id=session_id)
+
+    async def release(self, session_id: str) -> None:
+        await self.command("release", session_id=session_id)
+
+    async def create_successor(self, session_id: str, successor_id: str) -> None:
+        await self.command("createSuccessor", session_id=session_id, successor_id=successor_id)
+
+    async def hand_over(
+        self, session_id: str, successor_id: str, message: Message, drop: Sequence[str]
+    ) -> None:
+        await self.command(
+            "handOver", session_id=session_id, successor_id=successor_id, message=message, drop=drop
+        )
+
+    async def replace_history(self, session_id: str, message: Message) -> None:
+        await self.command("replaceHistory", session_id=session_id, message=message)
+
+    async def note(self, session_id: str, text: str) -> None:
+        await self.command("note", session_id=session_id, text=redact(text))
+
+    async def complete(
+        self,
+        session_id: str,
+        prompt: str,
+        max_tokens: int,
+        purpose: str,
+        config: RequestConfig | None = None,
+    ) -> str:
+        answer = await self.command(
+            "complete",
+            session_id=session_id,
+            prompt=prompt,
+            max_tokens=max_tokens,
+            purpose=purpose,
+            config=config,
+        )
+        if answer["failure"]:
+            raise RequestFailed(converter.structure(answer["failure"], Failure))
+        return str(answer["text"])
+
+    async def reconcile_workspaces(self) -> int:
+        return int(await self.command("reconcileWorkspaces"))
+
+    async def recover(self, request: Request) -> bool:
+        return bool(await self.command("recover", request_id=request.id))
+
+    async def log_retry(self, request: Request, failure: Failure, retry: Retry) -> None:
+        await self.command("logRetry", request_id=request.id, failure=failure, retry=retry)

@@ -1,0 +1,1 @@
+"""The HTTP routes that dsh's web server forwards to the host."""

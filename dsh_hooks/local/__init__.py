@@ -1,0 +1,1 @@
+"""A harness for agents that run in this process."""

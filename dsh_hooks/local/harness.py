@@ -1,0 +1,286 @@
+"""A `Harness` for agents that run in this process: sessions, queues and turns, but no model."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from itertools import count
+from typing import TypeVar
+from uuid import uuid4
+
+from attrs import define, evolve, field
+
+from dsh_hooks.host.host import Host
+from dsh_hooks.model.decisions import Retry
+from dsh_hooks.model.harness import (
+    Entry,
+    HarnessError,
+    Message,
+    RequestFailed,
+    SessionState,
+    UnknownSession,
+)
+from dsh_hooks.model.values import (
+    Failure,
+    Outcome,
+    Request,
+    RequestConfig,
+    Session,
+    SessionEvent,
+    TurnEnd,
+)
+
+T = TypeVar("T")
+PAGE_SIZE = 2000
+
+
+@define(eq=False)
+class LocalSession:
+    """A session of a `LocalHarness`. The model sees `entries` from `visible_from` on."""
+
+    session: Session
+    config: RequestConfig
+    cwd: str | None = None
+    permissions: str | None = None
+    parent: "LocalSession | None" = None
+    children: "list[LocalSession]" = field(factory=list)
+    entries: list[Entry] = field(factory=list)
+    visible_from: int = 0
+    queue: list[Message] = field(factory=list)
+    notes: list[str] = field(factory=list)
+    turn: int = 0
+    last_end: TurnEnd | None = None
+    last_config: RequestConfig | None = None
+    successor: "LocalSession | None" = None
+    driver: asyncio.Task[None] | None = None
+    suspended: bool = False
+    wake_wanted: bool = False
+    stopped_by_user: bool = False
+
+    @property
+    def running(self) -> bool:
+        return self.driver is not None and not self.driver.done()
+
+    def family(self) -> "list[LocalSession]":
+        return [self, *(member for child in self.children for member in child.family())]
+
+    def add_message(self, message: Message) -> None:
+        kind = "automatic" if message.automatic else "user"
+        self.entries.append(Entry(kind, message.text, message.id))  # type: ignore[arg-type]
+
+
+class LocalHarness(ABC):
+    """Subclass it with `run_turn` and `complete`, and set `host` before the first message."""
+
+    host: Host
+
+    def __init__(self) -> None:
+        self.sessions: dict[str, LocalSession] = {}
+        self._prefix = uuid4().hex[:8]
+        self._request_numbers = count(1)
+
+    @abstractmethod
+    async def run_turn(self, local: LocalSession) -> None:
+        """Answer the last entry, and add what happens to `entries`. Raises `RequestFailed`."""
+
+    @abstractmethod
+    async def complete(
+        self,
+        session_id: str,
+        prompt: str,
+        max_tokens: int,
+        purpose: str,
+        config: RequestConfig | None = None,
+    ) -> str:
+        """See `Harness.complete`."""
+
+    def open(self, local: LocalSession) -> LocalSession:
+        self.sessions[local.session.id] = local
+        if local.parent is not None:
+            local.parent.children.append(local)
+        return local
+
+    def close(self, session_id: str) -> None:
+        """Forget an idle session."""
+        self.host.session_event(self.sessions.pop(session_id).session, SessionEvent("closed"))
+
+    def get(self, session_id: str) -> LocalSession:
+        if session_id not in self.sessions:
+            raise UnknownSession(f"there is no session {session_id}")
+        return self.sessions[session_id]
+
+    def new_request(self, local: LocalSession, config: RequestConfig) -> Request:
+        """A request with a fresh id; `attrs.evolve` adds the step, size and purpose."""
+        return Request(
+            f"{self._prefix}-{next(self._request_numbers)}",
+            local.session,
+            config.provider,
+            config.model,
+            local.turn,
+            max_tokens=config.max_tokens,
+        )
+
+    def step_config(self, local: LocalSession) -> RequestConfig:
+        """The model and options of a step's next attempt, as the plugins leave them."""
+        local.last_config = self.host.agent_request(local.session, local.config)
+        return local.last_config
+
+    def lone_request(
+        self,
+        session_id: str,
+        prompt: str,
+        max_tokens: int,
+        purpose: str,
+        config: RequestConfig | None,
+    ) -> Request:
+        """The request for a call of `complete`."""
+        local = self.get(session_id)
+        request = self.new_request(local, config or local.last_config or local.config)
+        tokens = len(prompt.encode(errors="replace")) // 4 + 1
+        return evolve(request, tokens=tokens, max_tokens=max_tokens, purpose=purpose)
+
+    async def attempt(
+        self, request: Request, send: Callable[[], Awaitable[tuple[T, Outcome]]]
+    ) -> T:
+        """Admit, send and report one request. A failed outcome raises `RequestFailed`."""
+        outcome = Outcome(cancelled=True)
+        try:
+            if refusal := await self.host.admit_request(request):
+                raise RequestFailed(refusal)
+            result, outcome = await send()
+        finally:
+            self.host.request_finished(request, outcome)
+        if outcome.failure is not None:
+            raise RequestFailed(outcome.failure)
+        return result
+
+    async def follow(self, session_id: str) -> LocalSession:
+        """Wait until a task is over, through continues and migrations; give its last session."""
+        local = self.get(session_id)
+        while True:
+            await self.wait_idle(local.session.id)
+            await self.host.settle(local.session.id)
+            if not any(member.running for member in local.family()):
+                if local.successor is None:
+                    return local
+                local = local.successor
+
+    def _wake(self, local: LocalSession) -> None:
+        local.wake_wanted = True
+        self._resume(local)
+
+    def _resume(self, local: LocalSession) -> None:
+        if local.wake_wanted and local.queue and not local.running and not local.suspended:
+            local.wake_wanted = local.stopped_by_user = False
+            local.driver = asyncio.create_task(self._drive(local))
+            local.driver.add_done_callback(lambda _: self._resume(local))
+
+    async def _drive(self, local: LocalSession) -> None:
+        while local.queue:
+            local.wake_wanted = False
+            local.turn += 1
+            self.host.session_event(local.session, SessionEvent("turn-started"))
+            local.add_message(local.queue.pop(0))
+            end = TurnEnd("completed", local.turn)
+            try:
+                await self.run_turn(local)
+            except asyncio.CancelledError:
+                end = TurnEnd("aborted", local.turn, by_user=local.stopped_by_user)
+            except RequestFailed as error:
+                end = TurnEnd("error", local.turn, error.failure)
+            except Exception as error:
+                end = TurnEnd("error", local.turn, Failure("UNKNOWN", repr(error)))
+            local.last_end = end
+            self.host.turn_end(local.session, end)
+            if end.kind != "completed":
+                return
+
+    def _abort(self, local: LocalSession) -> None:
+        local.wake_wanted = False
+        if local.driver is not None and not local.driver.cancelling():
+            local.driver.cancel()
+
+    def account(self, provider: str) -> str:
+        return ""
+
+    async def inspect(self, session_id: str) -> SessionState:
+        local = self.get(session_id)
+        return SessionState(
+            local.session,
+            local.config,
+            local.cwd,
+            permissions=local.permissions,
+            running=local.running,
+            ties=("sub-agents",) if any(each.running for each in local.family()[1:]) else (),
+            turn=local.turn,
+            last_end=local.last_end,
+            queued=tuple(local.queue),
+        )
+
+    async def history(self, session_id: str) -> AsyncIterator[Sequence[Entry]]:
+        entries = self.get(session_id).entries
+        for start in range(0, len(entries), PAGE_SIZE):
+            yield entries[start : start + PAGE_SIZE]
+            await asyncio.sleep(0)
+
+    async def send(self, session_id: str, message: Message) -> None:
+        local = self.get(session_id)
+        local.queue.append(message)
+        if not message.automatic:
+            self.host.session_event(local.session, SessionEvent("user-message"))
+        self._wake(local)
+
+    async def cancel(self, session_id: str) -> None:
+        local = self.get(session_id)
+        local.stopped_by_user, local.suspended = True, False
+        self._abort(local)
+        self.host.session_event(local.session, SessionEvent("stopped"))
+
+    async def wait_idle(self, session_id: str) -> None:
+        local = self.get(session_id)
+        while drivers := [each.driver for each in local.family() if each.driver and each.running]:
+            await asyncio.wait(drivers)
+
+    async def suspend(self, session_id: str) -> None:
+        local = self.get(session_id)
+        local.suspended = True
+        for member in local.family():
+            self._abort(member)
+        await self.wait_idle(session_id)
+
+    async def release(self, session_id: str) -> None:
+        local = self.get(session_id)
+        local.suspended = False
+        self._resume(local)
+
+    async def create_successor(self, session_id: str, successor_id: str) -> None:
+        old = self.get(session_id)
+        if successor_id not in self.sessions:
+            session = evolve(old.session, id=successor_id)
+            self.open(LocalSession(session, old.config, old.cwd, old.permissions))
+
+    async def hand_over(
+        self, session_id: str, successor_id: str, message: Message, drop: Sequence[str]
+    ) -> None:
+        old, new = self.get(session_id), self.get(successor_id)
+        if not old.suspended:
+            raise HarnessError("the session is no longer suspended")
+        new.queue += [message, *(queued for queued in old.queue if queued.id not in drop)]
+        old.queue, old.successor = [], new
+        self._wake(new)
+
+    async def replace_history(self, session_id: str, message: Message) -> None:
+        local = self.get(session_id)
+        local.visible_from = len(local.entries)
+        local.add_message(message)
+
+    async def note(self, session_id: str, text: str) -> None:
+        self.get(session_id).notes.append(text)
+
+    async def reconcile_workspaces(self) -> int:
+        return 0
+
+    async def recover(self, request: Request) -> bool:
+        return False
+
+    async def log_retry(self, request: Request, failure: Failure, retry: Retry) -> None:
+        return None

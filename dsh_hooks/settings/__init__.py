@@ -1,0 +1,1 @@
+"""Declaring settings, and storing what users choose."""

@@ -1,0 +1,158 @@
+"""The routes under /api/migrate-on-429/."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from dsh_hooks import Context, Postpone, Reply, Route, SettingsError, Stop, UnknownSession
+from dsh_migrate_on_429.handoff.message import Budget
+from dsh_migrate_on_429.handoff.migration import Plan
+from dsh_migrate_on_429.runner import Runner, urgent_migration
+from dsh_migrate_on_429.settings import MigrateSettings
+
+PREFIX = "/api/migrate-on-429/"
+CONFIG_KEYS = (
+    "migrateThreshold",
+    "windowMs",
+    "llmSummary",
+    "providerBurstWindowMs",
+    "providerBurstSessions",
+    "providerBurstCount",
+    "globalCooldownMs",
+)
+NO_COOLDOWN = {
+    "active": False,
+    "until": 0,
+    "cooldownMs": 0,
+    "inflight": False,
+    "lastMigrationAt": 0,
+}
+Body = dict[str, Any]
+
+
+class Api:
+    def __init__(self, context: Context[MigrateSettings], runner: Runner) -> None:
+        self.active_session: str | None = None
+        self._context = context
+        self._runner = runner
+        self._store = context.host.settings
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("GET", PREFIX + "state", self._state),
+            Route("GET", PREFIX + "handoff", self._handoff),
+            Route("GET", PREFIX + "preview", self._preview),
+            Route("POST", PREFIX + "toggle", self._toggle),
+            Route("POST", PREFIX + "toggle-quick", self._toggle_quick),
+            Route("POST", PREFIX + "hide-button", self._hide_button),
+            Route("POST", PREFIX + "set-config", self._set_config),
+            Route("POST", PREFIX + "migrate-now", self._migrate_now),
+        ]
+
+    async def _state(self, query: Body) -> Reply:
+        settings, now = self._context.settings, self._context.clock.now()
+        status = self._context.host.status()
+        recent = self._runner.records.recent()
+        watches = dict(self._runner.watches)
+        # Sessions that were migrated before a restart are not loaded, but still have a successor.
+        for session_id in filter(
+            None, [query.get("sessionId"), *(each["from"] for each in recent)]
+        ):
+            watches.setdefault(session_id, self._runner.watches.peek(session_id))
+        by_session = {
+            session_id: {
+                "turnStreak": watch.turn_streak,
+                "request429s": watch.recent_failures(settings, now),
+                "migrating": watch.migrating,
+                "migrated": watch.successor is not None,
+                "migratedTo": watch.successor,
+            }
+            for session_id, watch in watches.items()
+        }
+        return Reply(
+            self._store.values(self._context.name)
+            | {
+                "activeSessionId": self.active_session,
+                "maxFailures": settings.migrate_threshold,
+                "maxRequest429s": settings.request_threshold,
+                "bySession": by_session,
+                "lastMigration": recent[0] if recent else None,
+                "recentMigrations": recent,
+                "globalCooldown": status.get("globalCooldown", NO_COOLDOWN),
+            }
+        )
+
+    async def _handoff(self, query: Body) -> Reply:
+        # Only files that a record names, so that this route can read nothing else.
+        file = query.get("file")
+        if file and any(each["file"] == file for each in self._runner.records.recent()):
+            path = self._runner.records.folder / Path(file).name
+            if path.is_file():
+                return Reply({"ok": True, "text": path.read_text("utf-8", "replace")})
+        return Reply.error(404, "no recent migration has this handoff file")
+
+    async def _preview(self, query: Body) -> Reply:
+        try:
+            text = await self._runner.migrator.preview(query.get("sessionId", ""), self._budget())
+        except UnknownSession as error:
+            return Reply.error(404, str(error))
+        return Reply({"ok": True, "text": text})
+
+    def _budget(self) -> Budget:
+        ceiling = self._context.settings.handoff_budget_bytes
+        return Budget(ceiling, ceiling)
+
+    def _save(self, values: Body, keys: tuple[str, ...]) -> Body:
+        self._store.save(self._context.name, values)
+        saved = self._store.values(self._context.name)
+        return {key: saved[key] for key in keys if key in saved}
+
+    async def _toggle(self, _: Body) -> Reply:
+        return Reply(self._save({"enabled": not self._context.settings.enabled}, ("enabled",)))
+
+    async def _toggle_quick(self, _: Body) -> Reply:
+        return Reply(self._save({"quickOn": not self._context.settings.quick_on}, ("quickOn",)))
+
+    async def _hide_button(self, body: Body) -> Reply:
+        if not isinstance(body.get("hidden"), bool):
+            raise SettingsError({"hidden": "must be true or false"})
+        return Reply(self._save({"buttonHidden": body["hidden"]}, ("buttonHidden",)))
+
+    async def _set_config(self, body: Body) -> Reply:
+        if others := [key for key in body if key not in CONFIG_KEYS]:
+            raise SettingsError(dict.fromkeys(others, f"is not one of {', '.join(CONFIG_KEYS)}"))
+        return Reply({"ok": True} | self._save(body, CONFIG_KEYS))
+
+    async def _migrate_now(self, body: Body) -> Reply:
+        session_id = body.get("sessionId") or self.active_session
+        if not isinstance(body.get("sessionId", ""), str | None):
+            return Reply.error(400, "sessionId must be text")
+        if not self._context.settings.enabled:
+            return Reply.error(400, "migration is disabled")
+        if session_id is None:
+            return Reply.error(404, "there is no active session")
+        try:
+            state = await self._context.harness.inspect(session_id)
+        except UnknownSession as error:
+            return Reply.error(404, str(error))
+        watch = self._runner.watches[session_id]
+        if watch.migrating:
+            return Reply.error(409, "the session is being migrated")
+        if watch.successor is not None:
+            return Reply.error(409, f"the session's task has moved to {watch.successor}")
+        if state.session.awaited and state.running:
+            return Reply.error(409, "a caller awaits this session; it is handed off when it fails")
+        if state.turn == 0:
+            return Reply.error(409, "the session has no task yet")
+        permitted = asyncio.get_running_loop().create_future()
+        migration = self._runner.start(
+            urgent_migration(state),
+            Plan(session_id, "the user asked for it", self._budget()),
+            patient=False,
+            on_permit=lambda: permitted.set_result(None),
+        )
+        await asyncio.wait([permitted, migration], return_when=asyncio.FIRST_COMPLETED)
+        outcome = migration.result() if migration.done() and not migration.cancelled() else None
+        if isinstance(outcome, Postpone | Stop):
+            return Reply.error(409, outcome.reason)
+        return Reply({"ok": True, "sessionId": session_id})

@@ -1,0 +1,145 @@
+import json
+from typing import Literal
+
+import pytest
+from attrs import frozen
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dsh_hooks import SettingsError, setting
+from dsh_hooks.settings.store import SettingsStore
+from dsh_hooks.signals import Waiting
+from dsh_hooks.testing import Cut
+
+
+@frozen
+class Sample:
+    retry_count: int = setting(3, "Count", minimum=2, maximum=50)
+    loud: bool = setting(False, "Loud")
+    mode: Literal["auto", "in-place"] = setting("auto", "Mode")
+    names: tuple[str, ...] = setting((), "Names")
+    url: str = setting("", "URL", secret=True)
+
+
+def load(home, content=None, row=None):
+    if content is not None:
+        data = content if isinstance(content, bytes) else json.dumps(content).encode()
+        (home / "sample.json").write_bytes(data)
+    store = SettingsStore(home, {"sample": row or {}})
+    return store, store.add("sample", Sample)
+
+
+def test_saved_values_override_the_row_which_overrides_defaults(tmp_path):
+    store, section = load(tmp_path, {"loud": False}, {"retryCount": 9, "loud": True})
+    assert section.value == Sample(9, False)
+    assert [section.sources[key] for key in ("retryCount", "loud", "mode")] == [
+        "patch",
+        "saved",
+        "default",
+    ]
+    store.reset("sample")
+    assert section.value == Sample(9, True)
+    assert not (tmp_path / "sample.json").exists()
+
+
+def test_plugins_can_share_a_file_that_a_variable_moves(rig, tmp_path, monkeypatch):
+    elsewhere = tmp_path / "elsewhere.json"
+    elsewhere.write_text('{"migrateThreshold": 7, "globalCooldownMs": 9000}')
+    monkeypatch.setenv("DSH_MIGRATE_ON_429_CONFIG", str(elsewhere))
+    store = rig.start("coordinator", "migrate-on-429").host.settings
+    assert store.section("coordinator").value.global_cooldown_ms == 9000
+    store.reset("coordinator")
+    assert json.loads(elsewhere.read_text()) == {"migrateThreshold": 7}
+
+
+def test_an_edit_applies_to_the_next_decision(rig):
+    rig.start("reconnect").provider.script(*[Cut()] * 8)
+    session = rig.send("Say ok.")
+    rig.until(lambda: len(rig.signals(Waiting)) == 4)
+    (rig.home / "reconnect.json").write_text('{"maxDelayMs": 3000}')
+    assert rig.finish(session).finished
+    assert rig.provider.calls[-1].at - rig.provider.calls[-2].at == pytest.approx(3)
+
+
+def test_a_save_keeps_unknown_keys_and_replaces_other_spellings(tmp_path):
+    store, section = load(tmp_path, {"theirs": [1, {"中": 2}], "RETRY_COUNT": 5})
+    store.save("sample", {"retryCount": "8"})
+    assert json.loads(section.path.read_bytes()) == {"theirs": [1, {"中": 2}], "retryCount": 8}
+    assert section.value.retry_count == 8
+
+
+def test_a_failed_write_leaves_the_file_whole(tmp_path, mocker):
+    store, section = load(tmp_path, {"retryCount": 5})
+    mocker.patch("os.fsync", side_effect=OSError(28, "No space left on device"))
+    with pytest.raises(SettingsError, match="No space left"):
+        store.save("sample", {"retryCount": 8})
+    assert json.loads(section.path.read_bytes()) == {"retryCount": 5}
+    assert not list(tmp_path.glob("*.tmp"))
+
+
+def test_a_bad_value_is_clamped_or_defaulted_with_a_warning(tmp_path, caplog):
+    _, section = load(tmp_path, {"retryCount": 99, "loud": "perhaps", "mode": 4})
+    assert section.value == Sample(50)
+    assert f"{section.path}: retryCount must be a whole number from 2 to 50" in caplog.text
+    assert "loud must be true or false" in caplog.text
+    assert "mode must be one of auto, in-place" in caplog.text
+
+
+@pytest.mark.parametrize("content", [b'{"loud": tru', b"[]", b"\xff\xfe\xfd", b"[" * 100_000])
+def test_a_file_that_cannot_be_parsed_is_reported_and_never_overwritten(tmp_path, caplog, content):
+    store, section = load(tmp_path, content)
+    assert section.value == Sample()
+    assert str(section.path) in caplog.text
+    for change in (lambda: store.save("sample", {"loud": True}), lambda: store.reset("sample")):
+        with pytest.raises(SettingsError, match="mend or delete it"):
+            change()
+    assert section.path.read_bytes() == content
+
+
+def test_a_half_saved_edit_keeps_the_settings_in_force(tmp_path):
+    store, section = load(tmp_path, {"retryCount": 7})
+    section.path.write_text('{"retryCount": ')
+    store.refresh()
+    assert section.value.retry_count == 7
+
+
+def test_one_bad_value_refuses_the_whole_save(tmp_path):
+    store, section = load(tmp_path)
+    with pytest.raises(SettingsError) as refusal:
+        store.save("sample", {"loud": True, "retryCount": 1, "nope": 1})
+    assert set(refusal.value.fields) == {"retryCount", "nope"}
+    assert not section.path.exists()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, caplog, encoding):
+    text = '{\r\n"Retry_Count": " 7 ",\r\n"LOUD": "True", "mode": "In Place", "names": "a, b"}\r\n'
+    _, section = load(tmp_path, text.encode(encoding))
+    assert section.value == Sample(7, True, "in-place", ("a", "b"))
+    assert not caplog.text
+
+
+def test_a_secret_is_saved_but_never_shown(tmp_path):
+    store, section = load(tmp_path)
+    store.save("sample", {"url": "https://example.test/hook/abc"})
+    assert section.value.url == "https://example.test/hook/abc"
+    assert "abc" not in json.dumps(store.values("sample"))
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3)
+    ),
+    max_leaves=5,
+)
+
+
+@given(row=st.dictionaries(st.sampled_from(["retryCount", "loud", "mode", "names", "url"]), JSON))
+def test_any_values_give_valid_settings(tmp_path, row):
+    value = load(tmp_path, row=row)[1].value
+    assert type(value.retry_count) is int
+    assert 2 <= value.retry_count <= 50
+    assert type(value.loud) is bool
+    assert value.mode in ("auto", "in-place")
+    assert all(isinstance(name, str) for name in (*value.names, value.url))
