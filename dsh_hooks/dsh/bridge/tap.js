@@ -7,7 +7,7 @@ const MAX_BODY_BYTES = 64 * 1024
 // The end of a compressed stream can only be decoded from its start.
 const MAX_COMPRESSED_STREAM_BYTES = 4 * 1024 * 1024
 const MAX_DECODED_BYTES = 32 * 1024 * 1024
-const KEPT_HEADERS = /^(content-type|date|server|cf-mitigated)$|retry-after|rate-?limit/
+const KEPT_HEADERS = /^(content-type|date|server|cf-mitigated|x-should-retry)$|retry-after|rate-?limit/
 const SECRET_HEADERS = /authorization|key|token|secret|cookie/i
 const { Z_SYNC_FLUSH, BROTLI_OPERATION_FLUSH, ZSTD_e_flush } = zlib.constants
 // Flushing, rather than finishing, also decodes a body whose end was cut off.
@@ -27,11 +27,20 @@ function* pairs(flat) {
   }
 }
 
+/** An address without its credentials, query and fragment, any of which may hold a key. */
+function bare(address, base) {
+  if (!URL.canParse(address, base)) return undefined
+  const { protocol, host, pathname } = new URL(address, base)
+  return `${protocol}//${host}${pathname}`
+}
+
 /** The last HTTP exchange that was made within `run`. */
 export class Tap {
   request
   status
   headers = {}
+  /** The system's or undici's reason for a broken exchange, such as ECONNREFUSED. */
+  errorCode
   #decode
   #chunks = []
   #bytes = 0
@@ -46,9 +55,24 @@ export class Tap {
     this.sent = []
     this.status = undefined
     this.headers = {}
+    this.errorCode = undefined
     this.#decode = undefined
     this.#chunks = []
     this.#bytes = 0
+  }
+
+  get address() {
+    if (this.request === undefined) return undefined
+    const { origin, path } = this.request
+    // A request to a proxy has the whole address as its path.
+    const address = bare(path.startsWith('/') ? `${bare(origin)?.slice(0, -1)}${path}` : path)
+    return address && this.scrub(address)
+  }
+
+  fail(error) {
+    const code = error?.code ?? error?.cause?.code
+    // An abort comes from this side, and says nothing of the provider.
+    if (typeof code === 'string' && !/^(UND_ERR_ABORT|ABORT_ERR)/.test(code)) this.errorCode ??= code
   }
 
   head({ statusCode, headers }) {
@@ -56,6 +80,7 @@ export class Tap {
     const flat = Array.isArray(headers) ? headers : Object.entries(headers).flat()
     for (const [name, value] of pairs(flat)) {
       if (KEPT_HEADERS.test(name)) this.headers[name] = this.scrub(value)
+      if (name === 'location') this.headers[name] = this.scrub(bare(value, this.address) ?? '')
       if (name === 'content-encoding') this.#decode = DECODERS.get(value.trim().toLowerCase())
     }
   }
@@ -109,20 +134,37 @@ export class Tap {
   }
 }
 
+/** Shows `listener` each chunk that undici hands to this method of one request. */
+function observe(request, method, listener) {
+  const original = request[method]
+  request[method] = (chunk) => {
+    listener(chunk)
+    return original.call(request, chunk)
+  }
+}
+
 /** Starts listening, and returns the function that stops it. */
 export function listen() {
   const taps = new WeakMap()
   const tapOf = (request) => (taps.get(request)?.request === request ? taps.get(request) : undefined)
+  const sent = (request, chunk) => tapOf(request)?.sent.push(chunk)
+  const received = (request, chunk) => tapOf(request)?.add(chunk)
+  // Node 22's undici publishes no bodies. Up to undici 7 they all pass through these methods.
+  const hasBodyMethods = (request) => typeof request.onData === 'function'
   const listeners = Object.entries({
     'undici:request:create': ({ request }) => {
       const tap = current.getStore()
       if (tap === undefined || request.method !== 'POST') return
       taps.set(request, tap)
       tap.begin(request)
+      if (!hasBodyMethods(request)) return
+      observe(request, 'onBodySent', (chunk) => sent(request, chunk))
+      observe(request, 'onData', (chunk) => received(request, chunk))
     },
-    'undici:request:bodyChunkSent': ({ request, chunk }) => tapOf(request)?.sent.push(chunk),
+    'undici:request:bodyChunkSent': ({ request, chunk }) => hasBodyMethods(request) || sent(request, chunk),
     'undici:request:headers': ({ request, response }) => tapOf(request)?.head(response),
-    'undici:request:bodyChunkReceived': ({ request, chunk }) => tapOf(request)?.add(chunk),
+    'undici:request:bodyChunkReceived': ({ request, chunk }) => hasBodyMethods(request) || received(request, chunk),
+    'undici:request:error': ({ request, error }) => tapOf(request)?.fail(error),
   })
   for (const [name, listener] of listeners) channels.subscribe(name, listener)
   return () => listeners.forEach(([name, listener]) => channels.unsubscribe(name, listener))
