@@ -5,10 +5,15 @@ import os
 import signal
 import subprocess
 import sys
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
 
 import click
 
+from dsh_hooks.dsh.patchfile import PatchError, PatchFile
 from dsh_hooks.dsh.runtime import DshError, attachment, executable, kill_tree, patch_arguments
+from dsh_hooks.dsh.uploads import without_uploads
 from dsh_hooks.settings.files import dsh_home
 
 # dsh gives itself five seconds to store its sessions.
@@ -29,11 +34,24 @@ def command(flags: tuple[str, ...]) -> None:
     launch = json.dumps({"python": sys.executable})
     environment = os.environ | {"DSH_HOME": str(home), "DSH_HOOKS_LAUNCH": launch}
     try:
-        with patch_arguments(attachment(home)) as patch:
+        private = without_uploads(home, "web", environment, list(_given_entries(flags)))
+        with patch_arguments([*private, *attachment(home)]) as patch:
             status = _serve([*executable(), "web", *patch, *flags], environment)
-    except (DshError, OSError) as error:
+    except (DshError, PatchError, OSError) as error:
         raise click.ClickException(str(error)) from None
     sys.exit(status)
+
+
+def _given_entries(flags: tuple[str, ...]) -> Iterator[object]:
+    """The entries of the files that the user passes with --patch."""
+    words = [word for flag in flags for word in _split_option(flag)]
+    for option, value in pairwise(words):
+        if option == "--patch":
+            yield from PatchFile(Path(value)).entries
+
+
+def _split_option(flag: str) -> list[str]:
+    return flag.split("=", 1) if flag.startswith("--") else [flag]
 
 
 def _serve(arguments: list[str], environment: dict[str, str]) -> int:

@@ -15,6 +15,7 @@ import psutil
 from dsh_hooks.dsh.harness import DEFAULT_PROVIDER
 from dsh_hooks.dsh.patchfile import BRIDGE, ROW_ID, PatchError, installed_row, row
 from dsh_hooks.dsh.peer import Handler, Peer, PeerError
+from dsh_hooks.dsh.uploads import without_uploads
 from dsh_hooks.host.logs import LOG_PREFIX
 
 DEFAULT_MODEL = "deepseek-v4-flash"
@@ -160,7 +161,8 @@ async def launch(
 ) -> AsyncIterator[Dsh]:
     """Start dsh in an SDK profile. `bridge` holds the options that `bridge/index.js` reads."""
     options = json.dumps({"python": sys.executable, **(bridge or {})})
-    with patch_arguments(patch) as arguments:
+    private = without_uploads(home, profile, environment, patch)
+    with patch_arguments([*private, *patch]) as arguments:
         process = await asyncio.create_subprocess_exec(
             *executable(),
             *("--profile", profile, *arguments),
