@@ -1,8 +1,19 @@
 """Every name that `from dsh_hooks.testing import ...` offers."""
 
 from dsh_hooks.dsh.runtime import offline_environment
+from dsh_hooks.testing.answers import Answer, ToolCall, Usage
 from dsh_hooks.testing.clocks import FastClock, VirtualClock
-from dsh_hooks.testing.faults import Cut, Empty, Fault, Garbled, Reset, Stall, Status
+from dsh_hooks.testing.faults import (
+    Cut,
+    Empty,
+    Endless,
+    Fault,
+    Garbled,
+    Reset,
+    Stall,
+    Status,
+    StreamError,
+)
 from dsh_hooks.testing.limits import (
     ConcurrencyLimit,
     FixedWindow,
@@ -12,7 +23,7 @@ from dsh_hooks.testing.limits import (
     TokenBucket,
 )
 from dsh_hooks.testing.memory import MemoryHarness
-from dsh_hooks.testing.model import Answer, Call, ToolCall, file_task, file_writer
+from dsh_hooks.testing.model import Call, file_task, file_writer
 from dsh_hooks.testing.provider import Provider
 from dsh_hooks.testing.rig import Result, Rig
 from dsh_hooks.testing.scratch import provider_rows
@@ -24,6 +35,7 @@ __all__ = [
     "ConcurrencyLimit",
     "Cut",
     "Empty",
+    "Endless",
     "FastClock",
     "Fault",
     "FixedWindow",
@@ -39,8 +51,10 @@ __all__ = [
     "SlidingWindow",
     "Stall",
     "Status",
+    "StreamError",
     "TokenBucket",
     "ToolCall",
+    "Usage",
     "VirtualClock",
     "file_task",
     "file_writer",

@@ -4,7 +4,11 @@ import json
 from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
-from attrs import field, frozen
+from attrs import field, frozen, validators
+
+from dsh_hooks.testing.answers import Answer
+
+UNFINISHED = Answer("This answer never")
 
 
 @frozen
@@ -31,12 +35,26 @@ class Reset:
 
 @frozen
 class Cut:
-    """The stream ends halfway, with no end marker."""
+    """The stream sends `after` and ends, with no end marker. `reset` also drops the connection."""
+
+    after: Answer = UNFINISHED
+    reset: bool = False
 
 
 @frozen
 class Garbled:
-    """The stream holds an event that is not JSON."""
+    """The stream sends `after`, and then an event that is not JSON."""
+
+    after: Answer = UNFINISHED
+
+
+@frozen
+class StreamError:
+    """The stream sends `after`, and then an error object of the given `type`."""
+
+    message: str = "simulated failure"
+    type: str = "api_error"
+    after: Answer = UNFINISHED
 
 
 @frozen
@@ -46,9 +64,23 @@ class Empty:
 
 @frozen
 class Stall:
-    """Only keep-alives arrive for `seconds`, and then the normal answer."""
+    """The stream sends `after`, then only keep-alives for `seconds`, then the normal answer."""
 
     seconds: float
+    after: Answer | None = None
+    keep_alive: bool = True
+    """False leaves the connection silent."""
 
 
-Fault: TypeAlias = Status | Reset | Cut | Garbled | Empty | Stall
+@frozen
+class Endless:
+    """The stream repeats `text` every `interval` seconds, and is cut after `seconds`."""
+
+    text: str
+    part: Literal["reasoning", "text", "arguments"] = "reasoning"
+    interval: float = field(default=0.1, validator=validators.gt(0))
+    seconds: float = 3600
+
+
+Fault: TypeAlias = Status | Reset | Cut | Garbled | StreamError | Empty | Stall | Endless | Answer
+"""An `Answer` as a fault is sent in place of the model's."""

@@ -1,24 +1,16 @@
-"""What the simulated model is asked and answers, and a model that does multi-step work."""
+"""What the simulated model is asked, and a model that does multi-step work."""
 
+import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
-from attrs import define, field, frozen
+from attrs import Factory, define, field
 
+from dsh_hooks.testing.answers import Answer, ToolCall
 from dsh_hooks.testing.faults import Fault
 
-
-@frozen
-class ToolCall:
-    name: str
-    arguments: Mapping[str, Any]
-
-
-@frozen
-class Answer:
-    text: str = ""
-    tool_calls: tuple[ToolCall, ...] = ()
+__all__ = ["Answer", "Call", "ToolCall", "file_task", "file_writer"]
 
 
 @define(eq=False)
@@ -37,6 +29,29 @@ class Call:
     at: float = 0
     fault: Fault | None = None
     answer: Answer | None = None
+    """The answer, once all of it has been sent."""
+    cached_tokens: int = field(default=0, kw_only=True)
+    """The part of `tokens` that is reported as read from a cache. A rule or limit may set it."""
+    output_tokens: int = field(default=0, kw_only=True)
+    """Reported as the output. Counted from the answer, unless a rule, limit or model has set it."""
+    billed: bool = field(default=False, kw_only=True)
+    """The provider began an answer."""
+    ended_at: float | None = field(default=None, kw_only=True)
+    """When the response ended, or the client left."""
+    wire: Literal["anthropic", "openai"] | None = field(default=None, kw_only=True)
+    """The format of the request. In memory there is none, and no headers or body."""
+    headers: Mapping[str, str] = field(factory=dict, kw_only=True, repr=False)
+    body: bytes = field(default=b"", kw_only=True, repr=False)
+    size: int = field(
+        default=Factory(lambda self: len(self.body) or self.tokens * 4, takes_self=True),
+        kw_only=True,
+    )
+    """The body's size in bytes."""
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        """The messages in `body`, as the client wrote them."""
+        return list(json.loads(self.body or b"{}").get("messages", []))
 
 
 _TASK = re.compile(r"Write (\d+) files named (\w+)-N\.txt, of (\d+) tokens each\.")

@@ -2,20 +2,20 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Self
 
 from aiohttp import web
 
-from dsh_hooks.testing.faults import Cut, Empty, Garbled, Reset, Status
-from dsh_hooks.testing.model import Answer, Call
+from dsh_hooks.testing.faults import Cut, Reset, Status
+from dsh_hooks.testing.model import Call
+from dsh_hooks.testing.playback import Pause, play
 from dsh_hooks.testing.provider import Provider
-from dsh_hooks.testing.streams import anthropic_events, openai_completion, openai_events, read_call
+from dsh_hooks.testing.requests import read_call
+from dsh_hooks.testing.streams import AnthropicStream, OpenAICompletion, OpenAIStream, Writer
 
 KEEP_ALIVE_INTERVAL = 1
 MAX_REQUEST_BYTES = 256 * 1024 * 1024
-Events = Callable[[Call, Answer], Iterator[str]]
 
 
 class ProviderServer:
@@ -51,47 +51,53 @@ class ProviderServer:
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
-        body = await request.json()
-        call = read_call(body, request.headers)
+        anthropic = request.path == "/v1/messages"
+        call, streamed = read_call(
+            await request.read(), request.headers, "anthropic" if anthropic else "openai"
+        )
         key = request.headers.get("x-api-key") or request.headers.get("authorization", "")
         key = key.removeprefix("Bearer ")
         wrong_key = self.provider.key not in (None, key)
         refusal = Status(401, f"Incorrect API key provided: {key}") if wrong_key else None
         with self.provider.receive(call, refusal) as headers:
+            if delay := self.provider.header_delay(call):
+                await self.provider.clock.sleep(delay)
             if isinstance(call.fault, Status):
                 return _refusal(call.fault)
             if isinstance(call.fault, Reset):
                 if request.transport is not None:
                     request.transport.abort()
                 return web.Response()
-            if request.path == "/v1/messages":
-                return await self._answer(request, call, headers, anthropic_events)
-            events = openai_events if body.get("stream") else openai_completion
-            return await self._answer(request, call, headers, events)
+            kind = AnthropicStream if anthropic else OpenAIStream if streamed else OpenAICompletion
+            writer = kind(call.model)
+            response = web.StreamResponse(headers={"content-type": writer.content_type, **headers})
+            with suppress(ConnectionError):
+                await response.prepare(request)
+                last = await self._stream(call, writer, response)
+                if isinstance(call.fault, Cut) and call.fault.reset and request.transport:
+                    await response.write(last)
+                    request.transport.close()
+                else:
+                    await response.write_eof(last)
+            return response
 
-    async def _answer(
-        self, request: web.Request, call: Call, headers: Mapping[str, str], events: Events
-    ) -> web.StreamResponse:
-        plain = events is openai_completion
-        kind = "application/json" if plain else "text/event-stream"
-        response = web.StreamResponse(headers={"content-type": kind, **headers})
-        with suppress(ConnectionError):
-            await response.prepare(request)
-            clock = self.provider.clock
-            ready_at = clock.now() + self.provider.duration(call)
-            while (remaining := ready_at - clock.now()) > 0:
-                await response.write(b"\n" if plain else b": keep-alive\n\n")
+    async def _stream(self, call: Call, writer: Writer, response: web.StreamResponse) -> bytes:
+        """Send all that comes before the last pause, and give the rest."""
+        clock = self.provider.clock
+        due, frames = clock.now(), list[str]()
+        for step in play(self.provider, call):
+            if not isinstance(step, Pause):
+                frames.extend(writer.frames(step))
+                continue
+            await response.write("".join(frames).encode())
+            frames.clear()
+            # Pauses add up to a schedule, so that many short ones do not drift.
+            due += step.seconds
+            while (remaining := due - clock.now()) > 0:
+                if step.keep_alive:
+                    await response.write(writer.keep_alive().encode())
                 await clock.sleep(min(remaining, KEEP_ALIVE_INTERVAL))
-            if isinstance(call.fault, Cut | Garbled):
-                frames = list(events(call, Answer("This answer never")))[:-2]
-                frames += ['data: {"type": <garbled\n\n'] * isinstance(call.fault, Garbled)
-            else:
-                call.answer = (
-                    Answer() if isinstance(call.fault, Empty) else self.provider.model(call)
-                )
-                frames = list(events(call, call.answer))
-            await response.write_eof("".join(frames).encode())
-        return response
+        return "".join(frames).encode()
 
 
 def _refusal(fault: Status) -> web.Response:
