@@ -44,6 +44,10 @@ class Digest:
     answered: bool = False
     """The model has answered since the last handoff, so there is history to shed."""
 
+    @property
+    def generations_without_progress(self) -> int:
+        return self.barren
+
 
 def clip(text: str, length: int) -> str:
     """Keep both ends, since a conclusion is often last."""

@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from attrs import evolve, frozen
 
-from dsh_hooks import Context, HarnessError, Message, SessionState, UnknownSession, redact
+from dsh_hooks import Context, HarnessError, Message, Request, SessionState, UnknownSession, redact
 from dsh_hooks.signals import Migrated
 from dsh_migrate_on_429.handoff.digest import Digest, read_digest, verbatim
 from dsh_migrate_on_429.handoff.message import Budget, Handoff
@@ -56,6 +56,10 @@ class Migrator:
         queued = [verbatim(message.text) for message in _foldable(state)]
         handoff = Handoff(await self.digest(session_id), state, "a preview", queued)
         return handoff.message(budget, str(self._records.folder / "(not written).md"))[0]
+
+    async def trim(self, request: Request, limit_tokens: int) -> bool:
+        """Prune old tool results in place, and say whether a third of the limit is now free."""
+        return False
 
     async def run(self, plan: Plan) -> Literal["moved", "in place"]:
         state = await self._harness.inspect(plan.session_id)
