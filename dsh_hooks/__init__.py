@@ -10,3 +10,6 @@ else:
     def __getattr__(name: str) -> object:
         # Loaded on first use, so that `dsh-hooks --help` imports neither asyncio nor attrs.
         return getattr(import_module("dsh_hooks.api"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *import_module("dsh_hooks.api").__all__})

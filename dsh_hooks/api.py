@@ -1,10 +1,11 @@
 """Every name that `from dsh_hooks import ...` offers."""
 
-from dsh_hooks.hookspecs import hookimpl
-from dsh_hooks.host.context import Context
+from dsh_hooks.hookspecs import hookimpl, hookspec
 from dsh_hooks.host.host import Host
 from dsh_hooks.local.harness import LocalHarness, LocalSession
 from dsh_hooks.model.clock import Clock, backoff
+from dsh_hooks.model.codes import OUTAGE_CODES, OVERFLOW, PASSING_CODES
+from dsh_hooks.model.context import Context, HostServices
 from dsh_hooks.model.decisions import Decision, Defer, Hold, Postpone, Rest, Retry, Stop
 from dsh_hooks.model.harness import (
     Entry,
@@ -15,12 +16,17 @@ from dsh_hooks.model.harness import (
     SessionState,
     UnknownSession,
 )
+from dsh_hooks.model.probe import probe
+from dsh_hooks.model.rate_headers import RateBucket, read_rate_headers
 from dsh_hooks.model.routes import Reply, Route
 from dsh_hooks.model.secrets import redact
-from dsh_hooks.model.text import printable
+from dsh_hooks.model.text import bilingual, chinese, printable
 from dsh_hooks.model.values import (
     Action,
+    Attempts,
+    Cooldowns,
     Failure,
+    Finding,
     Outcome,
     Prompt,
     Request,
@@ -37,23 +43,31 @@ from dsh_hooks.settings.fields import SettingsError, setting
 from dsh_hooks.settings.files import write_private
 
 __all__ = [
+    "OUTAGE_CODES",
+    "OVERFLOW",
+    "PASSING_CODES",
     "Action",
+    "Attempts",
     "Clock",
     "Context",
+    "Cooldowns",
     "Decision",
     "Defer",
     "Entry",
     "Failure",
+    "Finding",
     "Harness",
     "HarnessError",
     "Hold",
     "Host",
+    "HostServices",
     "LocalHarness",
     "LocalSession",
     "Message",
     "Outcome",
     "Postpone",
     "Prompt",
+    "RateBucket",
     "Reply",
     "Request",
     "RequestConfig",
@@ -72,9 +86,14 @@ __all__ = [
     "TurnEnd",
     "UnknownSession",
     "backoff",
+    "bilingual",
+    "chinese",
     "converter",
     "hookimpl",
+    "hookspec",
     "printable",
+    "probe",
+    "read_rate_headers",
     "redact",
     "setting",
     "write_private",

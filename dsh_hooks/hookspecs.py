@@ -1,7 +1,15 @@
-"""The hook specifications. A hookimpl takes any subset of its hook's arguments."""
+"""The hooks that plugins implement.
+
+A hookimpl is a plain `def` that names any of its hook's arguments. It may always add `context`,
+its own plugin's `Context`. A hook is called in one of three ways:
+
+- *Everyone* is asked, and a wrapper sees the list of their answers.
+- The *first answer* that is not `None` ends the call.
+- In a *waterfall*, each is given the value as the one before it left it.
+"""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
@@ -9,7 +17,10 @@ from dsh_hooks.model.decisions import Decision, Defer, Hold, Postpone, Retry, St
 from dsh_hooks.model.routes import Route
 from dsh_hooks.model.values import (
     Action,
+    Attempts,
+    Cooldowns,
     Failure,
+    Finding,
     Outcome,
     Prompt,
     Request,
@@ -22,17 +33,83 @@ from dsh_hooks.model.values import (
 )
 
 if TYPE_CHECKING:
-    from dsh_hooks.host.context import Context
+    import click
 
 PROJECT = "dsh_hooks"
 hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)
 
-AnyContext: TypeAlias = "Context[Any]"
-
 
 class Hooks:
-    """Every hook also offers `context`: the called plugin's own settings and services."""
+    """The hooks, in the order of a request's life and then of a plugin's."""
+
+    @hookspec(firstresult=True)
+    def system_prompt_assemble(self, session: Session, prompt: Prompt) -> Prompt | None:
+        """Called before each step, as a waterfall.
+
+        Return a changed copy of `prompt`, the system prompt, or `None` to leave it.
+        """
+
+    @hookspec(firstresult=True)
+    def agent_request(self, session: Session, config: RequestConfig) -> RequestConfig | None:
+        """Called before each attempt of a step, as a waterfall.
+
+        Return a changed copy of `config`, the model and its options, or `None` to leave it.
+        A change lasts for one attempt.
+        """
+
+    @hookspec
+    def may_transform(self, session: Session) -> bool | None:
+        """Called as each request is admitted, about the step that will follow its success.
+
+        Return False if you will not change that step's prompt or request. dsh then skips two
+        round trips to Python. Any other answer, or none, means that you may.
+        """
+
+    @hookspec
+    def admit_request(self, request: Request, session: Session) -> Hold | Stop | None:
+        """Called before any model request is sent. `request.purpose` says what it is for.
+
+        Return a `Hold` to keep it back, a `Stop` to refuse it, or `None` to let it go.
+        """
+
+    @hookspec
+    def reserve_request(self, request: Request, session: Session) -> Hold | None:
+        """Called once every hold of `admit_request` is over, as the last thing before sending.
+
+        Take a share of a rate limit here, and return a `Hold` if that means waiting for a turn.
+        """
+
+    @hookspec
+    def request_answering(self, request: Request, session: Session) -> None:
+        """Called at a request's first output, if the route's last request to end had failed.
+
+        It is the earliest sign that an outage is over.
+        """
+
+    @hookspec(firstresult=True)
+    def classify_failure(
+        self, failure: Failure, response: Response | None, provider: str
+    ) -> Failure | None:
+        """Called when any model request fails, before another hook sees the failure.
+
+        `failure` is the harness's reading, and `response` what the provider sent, if anything.
+        Return a corrected copy, or `None` to leave it to the next plugin.
+        """
+
+    @hookspec
+    def request_finished(self, request: Request, session: Session, outcome: Outcome) -> None:
+        """Called once after every `admit_request`, also if the request was never sent.
+
+        Count here, and release what you reserved: not every plugin sees `agent_request_error`.
+        """
+
+    @hookspec(firstresult=True)
+    def retry_policy(self, policy: RetryPolicy) -> RetryPolicy | None:
+        """Called before `agent_request_error` if the provider has a retry policy, as a waterfall.
+
+        Return a changed copy of `policy`, or `None` to leave it.
+        """
 
     @hookspec(firstresult=True)
     def agent_request_error(
@@ -42,90 +119,113 @@ class Hooks:
         session: Session,
         retries: Mapping[str, int],
         policy: RetryPolicy | None,
-        context: AnyContext,
+        attempts: Attempts,
     ) -> Decision | Defer[Decision] | None:
-        """Decide what follows a failed step. `retries` counts this step's retries by plugin."""
+        """Called when a step's request has failed, to decide what follows.
+
+        `retries` counts this step's retries by plugin, `policy` is the provider's own, and
+        `attempts` says how the step has fared. Return `Retry` or `Stop`, `Defer` to await
+        something first, or `None` to ask the next plugin. A wrapper sees the final decision.
+        """
 
     @hookspec
-    def turn_end(self, session: Session, end: TurnEnd, context: AnyContext) -> None:
-        """A turn has ended, in any way."""
+    def turn_end(self, session: Session, end: TurnEnd) -> None:
+        """Called when a turn has ended, in any way. A continue or a migration may still follow."""
+
+    @hookspec
+    def session_event(self, session: Session, event: SessionEvent) -> None:
+        """Called when a turn starts, the user writes, picks a model or stops, or a session closes.
+
+        Forget a session when `event.kind` is `closed`.
+        """
 
     @hookspec(firstresult=True)
-    def system_prompt_assemble(
-        self, session: Session, prompt: Prompt, context: AnyContext
-    ) -> Prompt | None:
-        """Change the system prompt, before each step. Write it as a wrapper."""
+    def previous_session(self, session_id: str) -> str | None:
+        """Called when the host first meets a top-level session.
+
+        If you once handed it the task of another, return that one's id. The two then have the
+        same `Session.task`, also after a restart.
+        """
 
     @hookspec(firstresult=True)
-    def agent_request(
-        self, session: Session, config: RequestConfig, context: AnyContext
-    ) -> RequestConfig | None:
-        """Change the model or its options, before each attempt. Write it as a wrapper."""
+    def permit_action(self, action: Action) -> Postpone | Defer[Postpone] | None:
+        """Called when a plugin is about to continue or migrate a session.
+
+        Return `Postpone` to put that off, `Defer` to await something first, or `None` to agree.
+        """
 
     @hookspec
-    def may_transform(self, session: Session, context: AnyContext) -> bool | None:
-        """False spares the session's next step your two hooks above, if this request succeeds."""
+    def action_finished(self, action: Action, succeeded: bool) -> None:
+        """Called once after every `permit_action`. It has not `succeeded` if it was put off."""
 
     @hookspec(firstresult=True)
-    def classify_failure(
-        self, failure: Failure, response: Response | None, provider: str, context: AnyContext
-    ) -> Failure | None:
-        """Correct the harness's reading of a failure, before any other hook sees it."""
+    def current_cooldowns(self) -> Cooldowns | None:
+        """Called when a page wants to show why actions are put off. Return that, or `None`."""
 
     @hookspec
-    def admit_request(
-        self, request: Request, session: Session, context: AnyContext
-    ) -> Hold | Stop | None:
-        """Hold back or refuse a model request that is about to be sent."""
+    def add_hookspecs(self) -> object:
+        """Called once, as the plugin loads.
+
+        Return a module or class whose functions are marked with `hookspec`. Other plugins can
+        then implement them, and you call them through `context.host.hook`.
+        """
 
     @hookspec
-    def request_finished(
-        self, request: Request, session: Session, outcome: Outcome, context: AnyContext
-    ) -> None:
-        """Follows every `admit_request` once. Count here: `agent_request_error` skips plugins."""
+    def plugin_start(self) -> None:
+        """Called when the plugin becomes active. Connect to signals and spawn work here."""
 
     @hookspec
-    def session_event(self, session: Session, event: SessionEvent, context: AnyContext) -> None:
-        """A turn started, the user wrote, picked a model or stopped, or the session closed."""
-
-    @hookspec(firstresult=True)
-    def permit_action(
-        self, action: Action, context: AnyContext
-    ) -> Postpone | Defer[Postpone] | None:
-        """Put off an action that another plugin is about to take."""
+    def plugin_stop(self) -> None:
+        """Called when the plugin is disabled or the host closes. Its work is then cancelled."""
 
     @hookspec
-    def action_finished(self, action: Action, succeeded: bool, context: AnyContext) -> None:
-        """Follows every `permit_action` once, also when the action was put off."""
+    def plugin_status(self) -> Mapping[str, Any] | None:
+        """Called whenever the host's status is read. Return your state as a JSON object."""
 
     @hookspec
-    def http_routes(self, context: AnyContext) -> Sequence[Route] | None:
-        """Declare routes, which dsh's web server serves behind its login."""
+    def http_routes(self) -> Sequence[Route] | None:
+        """Called when the plugins change. Return routes for dsh to serve behind its login."""
 
     @hookspec
-    def plugin_status(self, context: AnyContext) -> Mapping[str, Any] | None:
-        """Report state as JSON, under keys that no other plugin uses."""
+    def cli_commands(self) -> "Sequence[click.Command] | None":
+        """Called when `dsh-hooks` is given a subcommand that is not its own, or none.
+
+        Return click commands. The plugin is loaded for them, but not started.
+        """
 
     @hookspec
-    def plugin_start(self, context: AnyContext) -> None:
-        """The plugin is now active: connect to signals and spawn background work."""
+    def doctor_checks(self) -> Sequence[Finding] | None:
+        """Called by `dsh-hooks doctor`, with the plugin loaded but not started.
 
-    @hookspec
-    def plugin_stop(self, context: AnyContext) -> None:
-        """The plugin was disabled, or the host is closing. Its spawned work is then cancelled."""
+        Return a `Finding` for each thing that you checked.
+        """
 
 
 HOOK_NAMES = tuple(name for name in vars(Hooks) if not name.startswith("_"))
 
-# What a hook may answer besides None. The answers of the other hooks are ignored.
+# The argument that each waterfall passes from one hookimpl to the next.
+WATERFALLS = {
+    "system_prompt_assemble": "prompt",
+    "agent_request": "config",
+    "retry_policy": "policy",
+}
+
+# What a hook may answer besides None. Other hooks' answers are not checked.
+# A hook that takes a `Defer` is awaited by its caller.
 ANSWER_TYPES: dict[str, tuple[type, ...]] = {
-    "agent_request_error": (Retry, Stop, Defer),
     "system_prompt_assemble": (Prompt,),
     "agent_request": (RequestConfig,),
     "may_transform": (bool,),
-    "classify_failure": (Failure,),
     "admit_request": (Hold, Stop),
+    "reserve_request": (Hold,),
+    "classify_failure": (Failure,),
+    "retry_policy": (RetryPolicy,),
+    "agent_request_error": (Retry, Stop, Defer),
+    "previous_session": (str,),
     "permit_action": (Postpone, Defer),
-    "http_routes": (list, tuple),
+    "current_cooldowns": (Cooldowns,),
     "plugin_status": (dict,),
+    "http_routes": (list, tuple),
+    "cli_commands": (list, tuple),
+    "doctor_checks": (list, tuple),
 }

@@ -4,7 +4,15 @@ from typing import Literal
 
 from attrs import frozen
 
-__all__ = ["CooldownBegan", "GaveUp", "Migrated", "Resumed", "Waiting"]
+__all__ = [
+    "CooldownBegan",
+    "GaveUp",
+    "Migrated",
+    "Remedied",
+    "Resumed",
+    "SettingsChanged",
+    "Waiting",
+]
 
 
 @frozen
@@ -52,3 +60,19 @@ class CooldownBegan:
     provider: str
     until: float
     reason: str
+
+
+@frozen
+class Remedied:
+    """Something was changed to keep a session going, and the user was told `text`."""
+
+    session_id: str
+    kind: str
+    text: str
+
+
+@frozen
+class SettingsChanged:
+    """A plugin's settings have new values, which are already in force."""
+
+    plugin: str

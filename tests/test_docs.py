@@ -64,20 +64,20 @@ def package_of(readme):
 def test_every_hook_has_its_signature_and_a_tested_example(hook):
     sections = re.split(r"^## ", read(DOCS / "hooks.md"), flags=re.MULTILINE)
     [section] = [each for each in sections if each.startswith(f"`{hook}`\n")]
-    _self, *arguments, _context = inspect.signature(getattr(Hooks, hook)).parameters
+    _self, *arguments = inspect.signature(getattr(Hooks, hook)).parameters
     assert f"`{hook}({', '.join(arguments)}) -> " in section
     assert f"def {hook}(" in section
     assert "def test_" in section
 
 
 def test_every_public_name_is_documented():
-    reference = prose(DOCS / "hooks.md") + prose(DOCS / "embedding.md")
+    reference = "".join(map(prose, MANUAL))
     assert not undocumented([*dsh_hooks.__all__, *signals.__all__, *public(Harness)], reference)
     assert not undocumented(testing.__all__, prose(DOCS / "testing.md"))
 
 
 def test_every_field_of_a_public_value_is_documented():
-    reference = prose(DOCS / "hooks.md") + prose(DOCS / "embedding.md")
+    reference = "".join(map(prose, MANUAL))
     values = [getattr(module, name) for module in (dsh_hooks, signals) for name in module.__all__]
     # A LocalSession's other fields are its harness's own business.
     values = [each for each in values if attrs.has(each) and each is not dsh_hooks.LocalSession]
@@ -87,10 +87,11 @@ def test_every_field_of_a_public_value_is_documented():
     assert not undocumented(fields, reference)
 
 
-def test_every_member_of_the_context_is_documented(rig):
-    context = rig.start().host.registry.active["classifier"].context
+def test_every_member_of_the_context_is_documented():
+    context = dsh_hooks.Context
+    members = [*public(context), *context.__annotations__, *public(dsh_hooks.HostServices)]
     section = prose(DOCS / "hooks.md").split("\n## Context\n")[1].split("\n## ")[0]
-    assert not undocumented(public(context), section)
+    assert not undocumented(members, section)
 
 
 def test_every_setting_is_documented(rig):

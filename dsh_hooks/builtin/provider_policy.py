@@ -2,11 +2,7 @@
 
 from collections.abc import Mapping
 
-from dsh_hooks.hookspecs import hookimpl
-from dsh_hooks.host.context import Context
-from dsh_hooks.model.clock import backoff
-from dsh_hooks.model.decisions import Decision, Defer, Rest, Retry
-from dsh_hooks.model.values import Failure, RetryPolicy
+from dsh_hooks import Context, Decision, Defer, Failure, Rest, Retry, RetryPolicy, backoff, hookimpl
 
 priority = -50
 

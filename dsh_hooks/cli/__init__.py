@@ -19,19 +19,37 @@ COMMANDS = {
 }
 
 
+def _from_plugins() -> dict[str, click.Command]:
+    """The subcommands that plugins add. None can take the place of one of ours."""
+    from dsh_hooks.cli.offline import offline_host
+
+    with offline_host(quiet=True) as host:
+        offered = [command for commands in host.hook.cli_commands() for command in commands]
+    return {
+        command.name: command
+        for command in reversed(offered)
+        if isinstance(command, click.Command) and command.name and command.name not in COMMANDS
+    }
+
+
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return [*COMMANDS, *_from_plugins()]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
-            return None
+            return _from_plugins().get(cmd_name)
         command: click.Command = import_module(f"dsh_hooks.cli.{cmd_name}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
+        if commands := _from_plugins():
+            with formatter.section("Commands from plugins"):
+                formatter.write_dl(
+                    [(n, each.get_short_help_str(80)) for n, each in commands.items()]
+                )
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

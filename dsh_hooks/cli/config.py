@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from dsh_hooks.cli.offline import offline_host
-from dsh_hooks.host.manager import HOST_NAME
+from dsh_hooks.host.loading import HOST_NAME
 from dsh_hooks.model.text import printable
 from dsh_hooks.settings.fields import Field, SettingsError, fold
 from dsh_hooks.settings.store import PluginSettings, SettingsStore, read_file
@@ -107,7 +107,7 @@ def _settings() -> Iterator[SettingsStore]:
         except SettingsError as error:
             message = str(error)
             named = {fold(key.rpartition(".")[0] or key) for key in error.fields}
-            if named & set(map(fold, host.registry.settings.disabled)):
+            if named & set(map(fold, host.plugins.settings.disabled)):
                 message += f" (the plugin is named in {HOST_NAME}.disabled)"
             raise click.ClickException(printable(message, 2000)) from None
 

@@ -95,10 +95,10 @@ def _plugins() -> list[Finding]:
             each for section in host.settings.sections.values() for each in section.problems
         ]
         refused = [
-            f"plugin {name} is not loaded: {why}" for name, why in host.registry.refused.items()
+            f"plugin {name} is not loaded: {why}" for name, why in host.plugins.refused.items()
         ]
         return [
-            ("ok", f"plugins: {', '.join(host.registry.active)}"),
+            ("ok", f"plugins: {', '.join(host.plugins.active)}"),
             *(("FAIL", line) for line in refused),
             *([("FAIL", line) for line in dict.fromkeys(problems)] or [("ok", "settings files")]),
         ]

@@ -17,7 +17,7 @@ from dsh_hooks.host.host import Host
 from dsh_hooks.model.decisions import Defer, Retry, Stop
 from dsh_hooks.model.secrets import redact
 from dsh_hooks.model.text import printable
-from dsh_hooks.model.values import Failure, Request, Response, RetryPolicy, Session
+from dsh_hooks.model.values import Attempts, Failure, Request, Response, RetryPolicy, Session
 
 MAX_INPUT_BYTES = 128 * 1024 * 1024
 HOOK = "agent_request_error"
@@ -54,17 +54,16 @@ async def ask_each(host: Host, failure: Failure, provider: str) -> list[dict[str
         "session": session,
         "retries": Counter[str](),
         "policy": RetryPolicy(),
+        "attempts": Attempts(alike_since=host.clock.now(), route_worked=True),
     }
     answers, reached = [], True
-    for link in host.registry.chain.links[HOOK]:
-        plugin, own = link.plugin, link.implementation
-        if own.wrapper:
+    for impl in host.plugins.manager.chain(HOOK):
+        if impl.is_wrapper:
             action = {"action": "wrap", "summary": "see the others' answer, and may change it"}
         else:
-            given = [arguments.get(name, plugin.context) for name in own.arguments]
-            action = _action(plugin.guard.call(HOOK, own.function, *given))
-            plugin.context.close()
-        answers.append({"plugin": plugin.name, "reached": reached, **action})
+            action = _action(impl.ask(arguments))
+            host.plugins.active[impl.plugin].close()
+        answers.append({"plugin": impl.plugin, "reached": reached, **action})
         reached = reached and action["action"] not in ("retry", "stop")
     return answers
 

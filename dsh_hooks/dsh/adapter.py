@@ -11,7 +11,7 @@ from dsh_hooks.dsh.harness import DshHarness
 from dsh_hooks.dsh.http.router import Router
 from dsh_hooks.dsh.peer import Handler, Peer
 from dsh_hooks.host.host import Host
-from dsh_hooks.model.harness import Harness
+from dsh_hooks.model.harness import Harness, Message
 from dsh_hooks.model.secrets import redact
 from dsh_hooks.model.values import (
     Failure,
@@ -21,7 +21,6 @@ from dsh_hooks.model.values import (
     RequestConfig,
     Response,
     RetryPolicy,
-    Session,
     SessionEvent,
     TurnEnd,
 )
@@ -61,12 +60,15 @@ class Adapter:
 
     def _hello(self, params: Params) -> None:
         self.host = self._make_host(self.harness, params["config"])
+        self.harness.tasks = self.host.tasks
         self._router = Router(self.host)
         for name in signals.__all__:
             self.host.signal(getattr(signals, name)).connect(self._forward)
         self._handlers |= {
             "ping": self._ping,
             "event": self._event,
+            "queued": self._queued,
+            "answering": self._answering,
             "turnEnd": self._turn_end,
             "assemble": self._assemble,
             "request": self._request,
@@ -78,7 +80,7 @@ class Adapter:
             "settle": lambda params: self.host.settle(params["sessionId"]),
         }
         if self._start_plugins:
-            self.host.registry.start()
+            self.host.plugins.start()
         self._ping(None)
         self.ready.set()
 
@@ -87,12 +89,12 @@ class Adapter:
 
     def _ping(self, _: object) -> None:
         self.host.refresh()
-        chain = self.host.registry.chain
-        if chain is self._announced:
+        plugins = self.host.plugins
+        if plugins.revision == self._announced:
             self.peer.notify("pong")
             return
-        self._announced = chain
-        hooks = [hook for hook in chain.links if chain.links[hook]]
+        self._announced = plugins.revision
+        hooks = [hook for hook in plugins.manager.hook_names() if plugins.names(hook)]
         self.peer.notify("wanted", {"hooks": hooks, "http": self._router.collect()})
 
     async def _http(self, params: Params) -> object:
@@ -103,27 +105,55 @@ class Adapter:
         return {"status": reply.status, "body": reply.body}
 
     def _event(self, params: Params) -> None:
-        session = structure(params["session"], Session)
+        session = self.harness.session(params["session"])
         self.host.session_event(session, structure(params["event"], SessionEvent))
+        if params["event"]["kind"] == "closed":
+            self.harness.forget(session.id)
+
+    def _queued(self, params: Params) -> None:
+        """Only the user's own words count: not a plugin's, and not what dsh injects."""
+        for message in params["messages"]:
+            if message["source"] == "user" and not Message("", message["id"]).automatic:
+                session = self.harness.session(params["session"])
+                return self.host.session_event(session, SessionEvent("user-message"))
+        return None
+
+    def _read_request(self, params: Params) -> Request:
+        return Request(
+            id=params["id"],
+            session=self.harness.session(params["session"]),
+            provider=params["provider"],
+            model=params["model"],
+            turn=params["turn"],
+            step=params["step"],
+            tokens=params["tokens"],
+            history_tokens=params["historyTokens"],
+            max_tokens=params.get("maxTokens"),
+            purpose=params["purpose"],
+        )
+
+    def _answering(self, params: Params) -> None:
+        if request := self._requests.get(params["id"]):
+            self.host.request_answering(request)
 
     def _turn_end(self, params: Params) -> None:
         end = structure(params["end"], TurnEnd)
         if end.failure is not None:
             end = evolve(end, failure=evolve(end.failure, message=redact(end.failure.message)))
-        self.host.turn_end(structure(params["session"], Session), end)
+        self.host.turn_end(self.harness.session(params["session"]), end)
 
     def _assemble(self, params: Params) -> object:
         given = structure(params["prompt"], Prompt)
-        prompt = self.host.system_prompt_assemble(structure(params["session"], Session), given)
+        prompt = self.host.system_prompt_assemble(self.harness.session(params["session"]), given)
         return None if prompt == given else unstructure(prompt)
 
     def _request(self, params: Params) -> object:
         given = structure(params["config"], RequestConfig)
-        config = self.host.agent_request(structure(params["session"], Session), given)
+        config = self.host.agent_request(self.harness.session(params["session"]), given)
         return None if config == given else unstructure(config)
 
     async def _admit(self, params: Params) -> object:
-        request = structure(params, Request)
+        request = self._read_request(params)
         try:
             refusal = await self.host.admit_request(request)
         except BaseException:
@@ -134,6 +164,7 @@ class Adapter:
         return {
             "refusal": unstructure(refusal),
             "deadline": self.host.first_data_deadline(request),
+            "awaitsRecovery": self.host.awaits_recovery(request),
             "mayTransform": self.host.may_transform(request.session),
         }
 
@@ -148,7 +179,7 @@ class Adapter:
 
     def _request_error(self, params: Params) -> Awaitable[bool]:
         return self.host.agent_request_error(
-            structure(params["request"], Request),
+            self._read_request(params["request"]),
             structure(params["failure"], Failure),
             params["policy"] and structure(params["policy"], RetryPolicy),
         )

@@ -2,14 +2,17 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 from itertools import count
 from typing import Any
 
+from attrs import evolve
+
 from dsh_hooks.dsh.peer import Peer, PeerError
+from dsh_hooks.host.tasks import Tasks
 from dsh_hooks.model.decisions import Retry
 from dsh_hooks.model.harness import (
     Entry,
@@ -20,16 +23,42 @@ from dsh_hooks.model.harness import (
     UnknownSession,
 )
 from dsh_hooks.model.secrets import redact
-from dsh_hooks.model.values import Failure, Request, RequestConfig
+from dsh_hooks.model.text import chinese
+from dsh_hooks.model.values import Failure, Request, RequestConfig, Session
 from dsh_hooks.model.wire import camel_case, converter
 
 DEFAULT_PROVIDER = "deepseek-official"
 
 
 class DshHarness:
+    tasks: Tasks
+    """The host's, once there is one."""
+
     def __init__(self, peer: Peer) -> None:
         self._peer = peer
         self._readers = count(1)
+        self._sessions: dict[str, tuple[Mapping[str, Any], Session]] = {}
+
+    def session(self, facts: Mapping[str, Any]) -> Session:
+        """What the bridge's facts about a session come to."""
+        known = self._sessions.get(facts["id"])
+        if known is None or known[0] != facts:
+            subagent = facts.get("origin") == "subagent"
+            interactive = facts["hasPage"] and not subagent
+            session = Session(
+                facts["id"],
+                # The page and our own commands can follow a task to another session. Others cannot.
+                awaited=subagent or not (interactive or facts["followed"]),
+                subagent=subagent,
+                interactive=interactive,
+                # A fork has a parent too, but is a task of its own.
+                parent=facts.get("parentSession") if subagent else None,
+            )
+            known = self._sessions[session.id] = facts, self.tasks.identify(session)
+        return known[1]
+
+    def forget(self, session_id: str) -> None:
+        self._sessions.pop(session_id, None)
 
     async def command(self, name: str, **arguments: object) -> Any:
         params = {camel_case(key): converter.unstructure(each) for key, each in arguments.items()}
@@ -48,7 +77,9 @@ class DshHarness:
 
     async def inspect(self, session_id: str) -> SessionState:
         state = await self.command("inspect", session_id=session_id)
-        return converter.structure(state, SessionState)
+        return evolve(
+            converter.structure(state, SessionState), session=self.session(state["session"])
+        )
 
     async def history(self, session_id: str) -> AsyncIterator[Sequence[Entry]]:
         reader, more = next(self._readers), True
@@ -84,6 +115,7 @@ class DshHarness:
         await self.command("release", session_id=session_id)
 
     async def create_successor(self, session_id: str, successor_id: str) -> None:
+        self.tasks.join(successor_id, session_id)
         await self.command("createSuccessor", session_id=session_id, successor_id=successor_id)
 
     async def hand_over(
@@ -97,7 +129,9 @@ class DshHarness:
         await self.command("replaceHistory", session_id=session_id, message=message)
 
     async def note(self, session_id: str, text: str) -> None:
-        await self.command("note", session_id=session_id, text=redact(text))
+        await self.command(
+            "note", session_id=session_id, text=redact(text), zh=chinese(redact(text))
+        )
 
     async def complete(
         self,

@@ -1,128 +1,173 @@
-"""The active plugins' hookimpls in their fixed order, called through pluggy."""
+"""Runs a hook's hookimpls. Every hook call comes here from pluggy.
 
-import functools
-from collections.abc import Callable, Generator, Sequence
-from typing import TYPE_CHECKING, Any
+It takes the place of pluggy's own loop for three things that the loop cannot do: a wrapper must
+stay open while a `Defer` is awaited, a waterfall passes each answer on as the next argument, and
+one plugin's fault must not end the call for the others.
+"""
 
-import pluggy
-from attrs import define, frozen
+from collections.abc import Callable, Generator, Mapping, Sequence
+from typing import Any, TypeAlias
 
-from dsh_hooks.hookspecs import HOOK_NAMES, PROJECT, Hooks, hookimpl
-from dsh_hooks.host.guard import Guard
-from dsh_hooks.host.loading import Implementation
+from attrs import evolve, frozen
+from pluggy import HookImpl
+
+from dsh_hooks.hookspecs import ANSWER_TYPES, WATERFALLS
+from dsh_hooks.host.context import PluginContext
 from dsh_hooks.model.decisions import Defer, Rest
-from dsh_hooks.model.values import Prompt, RequestConfig
 
-if TYPE_CHECKING:
-    from dsh_hooks.host.context import Context
+Arguments: TypeAlias = Mapping[str, Any]
+OpenWrapper: TypeAlias = Generator[None, Any, Any]
 
 
 @frozen
-class Plugin:
-    name: str
-    priority: float
-    implementations: tuple[Implementation, ...]
-    context: "Context[Any]"
-    guard: Guard
+class Asked:
+    """One hookimpl was asked, and gave this answer."""
 
-    def tell(self, hook: str) -> list[Any]:
-        """Call this plugin alone, on a hook whose only argument is the context."""
-        return [
-            self.guard.call(hook, own.function, *[self.context for _ in own.arguments])
-            for own in self.implementations
-            if own.hook == hook
-        ]
+    hook: str
+    plugin: str
+    answer: object
 
 
-@define(eq=False, slots=False)
-class Link:
-    """One hookimpl. Each is registered alone, so that the order is ours and not pluggy's."""
-
-    plugin: Plugin
-    implementation: Implementation
-    rest: pluggy.HookCaller | None = None
+Tracer: TypeAlias = Callable[[Asked], object]
 
 
-class _HarnessValues:
-    """The innermost answers, which wrappers transform."""
+class GuardedImpl:
+    """One hookimpl. A fault in it is reported, and counts as no answer."""
 
-    @hookimpl
-    def system_prompt_assemble(self, prompt: Prompt) -> Prompt:
-        return prompt
+    def __init__(
+        self, hook: str, impl: HookImpl, context: PluginContext[Any], trace: Tracer | None
+    ) -> None:
+        self.plugin = impl.plugin_name
+        self.is_wrapper = impl.wrapper
+        self._hook = hook
+        self._impl = impl
+        self._context = context
+        self._guard = context.guard
+        self._allowed = ANSWER_TYPES.get(hook)
+        self._trace = trace
 
-    @hookimpl
-    def agent_request(self, config: RequestConfig) -> RequestConfig:
-        return config
+    def ask(self, arguments: Arguments) -> Any:
+        return self._guard.call(self._hook, self._ask, arguments)
+
+    async def resolve(self, deferred: Defer[Any], rest: Rest[Any]) -> Any:
+        """The answer that this hookimpl's `Defer` comes to, or else that of `rest`."""
+
+        async def work() -> Any:
+            answer = await deferred.work(rest)
+            if isinstance(answer, Defer):
+                raise TypeError("deferred work must give a final answer or None, not a Defer")
+            return self._accept(answer)
+
+        return await self._guard.finish(self._hook, work) or await rest()
+
+    def open(self, arguments: Arguments) -> OpenWrapper | None:
+        """Run a wrapper up to its `yield`."""
+        opened: OpenWrapper | None = self._guard.call(self._hook, self._open, arguments)
+        return opened
+
+    def close(self, wrapper: OpenWrapper | None, inner: Any, *, of_all: bool = False) -> Any:
+        """Run the rest of a wrapper. If it fails or returns nothing, the inner answer stands."""
+        outer = wrapper and self._guard.call(self._hook, self._close, wrapper, inner, of_all)
+        return inner if outer is None else outer
+
+    def _call(self, arguments: Arguments) -> Any:
+        impl, context = self._impl, self._context
+        given = [context if name == "context" else arguments[name] for name in impl.argnames]
+        if not impl.kwargnames:
+            return impl.function(*given)
+        offered = {**arguments, "context": context}
+        return impl.function(*given, **{n: offered[n] for n in impl.kwargnames if n in offered})
+
+    def _ask(self, arguments: Arguments) -> Any:
+        return self._accept(self._call(arguments))
+
+    def _open(self, arguments: Arguments) -> OpenWrapper:
+        wrapper: OpenWrapper = self._call(arguments)
+        next(wrapper)
+        return wrapper
+
+    def _close(self, wrapper: OpenWrapper, inner: Any, of_all: bool) -> Any:
+        try:
+            wrapper.send(list(inner) if of_all else inner)
+        except StopIteration as end:
+            outer = end.value
+        else:
+            raise TypeError("a wrapper must yield exactly once")
+        if not of_all or outer is None:
+            return self._accept(outer)
+        answers = outer if isinstance(outer, list) else [outer]
+        return [self._accept(answer) for answer in answers if answer is not None]
+
+    def _accept(self, answer: Any) -> Any:
+        if answer is not None and self._allowed is not None:
+            if not isinstance(answer, self._allowed):
+                names = ", ".join(kind.__name__ for kind in self._allowed)
+                raise TypeError(f"it returned {type(answer).__name__}; return {names} or None")
+            if getattr(answer, "by", None) == "":
+                answer = evolve(answer, by=self.plugin)  # type: ignore[misc]
+        if self._trace is not None:
+            self._trace(Asked(self._hook, self.plugin, answer))
+        return answer
 
 
 class Chain:
-    def __init__(self, plugins: Sequence[Plugin], order: Sequence[str]) -> None:
-        def position(link: Link) -> tuple[bool, int, int, float, str]:
-            plugin, own = link.plugin, link.implementation
-            chosen = order.index(plugin.name) if plugin.name in order else len(order)
-            return not own.wrapper, chosen, own.group, plugin.priority, plugin.name
+    """A hook's hookimpls, in the order in which they are asked."""
 
-        links = [Link(plugin, own) for plugin in plugins for own in plugin.implementations]
-        links.sort(key=position)
-        self.links = {
-            hook: [link for link in links if link.implementation.hook == hook]
-            for hook in HOOK_NAMES
-        }
-        names = {hook: {link.plugin.name for link in self.links[hook]} for hook in HOOK_NAMES}
-        transforming = names["system_prompt_assemble"] | names["agent_request"]
-        self.always_transforms = not transforming <= names["may_transform"]
-        self._deferred_by: Link | None = None
-        self._manager = pluggy.PluginManager(PROJECT)
-        self._manager.add_hookspecs(Hooks)
-        self._manager.register(_HarnessValues())
-        for link in reversed(links):  # pluggy calls the last registered first.
-            setattr(link, link.implementation.hook, self._guarded(link))
-            self._manager.register(link)
-        self.hook = self._manager.hook
+    def __init__(self, hook: str, impls: Sequence[GuardedImpl], firstresult: bool) -> None:
+        self.impls = impls
+        self._wrappers = [impl for impl in impls if impl.is_wrapper]
+        self._plain = [impl for impl in impls if not impl.is_wrapper]
+        self._firstresult = firstresult
+        self._passed_on = WATERFALLS.get(hook)
+        self._awaited = Defer in ANSWER_TYPES.get(hook, ())
 
-    def _guarded(self, link: Link) -> Callable[..., Any]:
-        own, guard, context = link.implementation, link.plugin.guard, link.plugin.context
-        hook, function = own.hook, own.function
-        at = own.arguments.index("context") if "context" in own.arguments else None
+    def call(self, arguments: Arguments) -> Any:
+        """The hook's result. Where a `Defer` is allowed, it is a coroutine that gives it."""
+        if self._awaited:
+            return self._decide(arguments)
+        if not self._wrappers:
+            return self._ask(arguments)
+        opened = [(impl, impl.open(arguments)) for impl in self._wrappers]
+        result = self._ask(arguments)
+        for impl, wrapper in reversed(opened):
+            result = impl.close(wrapper, result, of_all=not self._firstresult)
+        return result
 
-        def with_context(given: tuple[Any, ...]) -> tuple[Any, ...]:
-            return given if at is None else (*given[:at], context, *given[at + 1 :])
+    def _ask(self, arguments: Arguments) -> Any:
+        if not self._firstresult:
+            return [answer for impl in self._plain if (answer := impl.ask(arguments)) is not None]
+        for impl in self._plain:
+            if (answer := impl.ask(arguments)) is not None:
+                if self._passed_on is None:
+                    return answer
+                arguments = {**arguments, self._passed_on: answer}
+        return self._passed_on and arguments[self._passed_on]
 
-        def plain(*given: Any) -> Any:
-            answer = guard.call(hook, function, *with_context(given))
-            if type(answer) is Defer:
-                self._deferred_by = link
-            return answer
+    async def _decide(self, arguments: Arguments) -> Any:
+        opened = [(impl, impl.open(arguments)) for impl in self._wrappers]
+        decision = await self._decide_from(0, arguments)
+        for impl, wrapper in reversed(opened):
+            outer = impl.close(wrapper, decision)
+            if isinstance(outer, Defer):
+                outer = await impl.resolve(outer, self._rest(0, arguments, known=[decision]))
+            decision = outer
+        return decision
 
-        def wrapper(*given: Any) -> Generator[None, Any, Any]:
-            self._deferred_by = link  # Unless a hookimpl within defers.
-            return (yield from guard.wrap(hook, function, *with_context(given)))
+    async def _decide_from(self, start: int, arguments: Arguments) -> Any:
+        """If nobody answers, the caller's `otherwise` does, so that wrappers see that too."""
+        for position in range(start, len(self._plain)):
+            impl = self._plain[position]
+            answer = impl.ask(arguments)
+            if isinstance(answer, Defer):
+                return await impl.resolve(answer, self._rest(position + 1, arguments, known=[]))
+            if answer is not None:
+                return answer
+        return await arguments["otherwise"]() if "otherwise" in arguments else None
 
-        guarded = functools.wraps(function, updated=())(wrapper if own.wrapper else plain)
-        return hookimpl(wrapper=own.wrapper)(guarded)
-
-    async def decide(
-        self, caller: pluggy.HookCaller, arguments: dict[str, Any], last: Rest[Any]
-    ) -> Any:
-        """Ask a firstresult hook until the answer is final. If nobody answers, ask `last`."""
-        answer = caller(**arguments)
-        if answer is None:
-            return await last()
-        link = self._deferred_by
-        if type(answer) is not Defer or link is None:
-            return answer
-        known: list[Any] = []
-
-        async def rest() -> Any:
+    def _rest(self, start: int, arguments: Arguments, known: list[Any]) -> Rest[Any]:
+        async def ask_once() -> Any:
             if not known:
-                known.append(await self.decide(self._after(link), arguments, last))
+                known.append(await self._decide_from(start, arguments))
             return known[0]
 
-        return await link.plugin.guard.finish(caller.name, answer.work, rest) or await rest()
-
-    def _after(self, link: Link) -> pluggy.HookCaller:
-        if link.rest is None:
-            hook = link.implementation.hook
-            asked = self.links[hook][: self.links[hook].index(link) + 1]
-            link.rest = self._manager.subset_hook_caller(hook, asked)
-        return link.rest
+        return ask_once

@@ -2,15 +2,9 @@
 
 import io
 import logging
-import traceback
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
-
-from attrs import evolve, frozen
-
-from dsh_hooks.hookspecs import ANSWER_TYPES
-from dsh_hooks.model.decisions import Defer
 
 LONGEST_LINE = 2000
 log = logging.getLogger("dsh_hooks")
@@ -18,15 +12,6 @@ running_plugin: ContextVar[str | None] = ContextVar("running_plugin", default=No
 
 # `sys.exit()` in a plugin is one more way of raising.
 FAULTS = (Exception, SystemExit)
-
-
-@frozen
-class Asked:
-    """One hookimpl was asked, and gave this answer."""
-
-    hook: str
-    plugin: str
-    answer: object
 
 
 class PluginOutput(io.TextIOBase):
@@ -47,81 +32,41 @@ class PluginOutput(io.TextIOBase):
 
 
 class Guard:
-    """Runs one plugin's code. With a `faults` list it is strict: it records and re-raises."""
+    """Runs one plugin's code, and gives `None` if that fails.
 
-    def __init__(
-        self, plugin: str, faults: list[BaseException] | None, trace: list[Asked] | None
-    ) -> None:
+    With a `faults` list it is strict: it adds the error to the list, and raises it.
+    """
+
+    def __init__(self, plugin: str, faults: list[BaseException] | None) -> None:
         self.plugin = plugin
         self._faults = faults
-        self._trace = trace
+        self._traced: set[tuple[str, type]] = set()
+
+    def call(self, place: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        token = running_plugin.set(self.plugin)
+        try:
+            return function(*arguments)
+        except FAULTS as error:
+            return self.report(place, error)
+        finally:
+            running_plugin.reset(token)
+
+    async def finish(self, place: str, work: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:
+        """Await work that the plugin handed to the host."""
+        token = running_plugin.set(self.plugin)
+        try:
+            return await work(*arguments)
+        except FAULTS as error:
+            return self.report(place, error)
+        finally:
+            running_plugin.reset(token)
 
     def report(self, place: str, error: BaseException) -> None:
         if self._faults is not None:
             if error not in self._faults:
                 self._faults.append(error)
             raise error
-        frames = traceback.extract_tb(error.__traceback__)
-        line = f" ({frames[-1].filename}:{frames[-1].lineno})" if frames else ""
-        log.error("plugin %s failed in %s: %r%s", self.plugin, place, error, line)
-
-    def call(self, hook: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        token = running_plugin.set(self.plugin)
-        try:
-            return self._accept(hook, function(*arguments))
-        except FAULTS as error:
-            return self.report(hook, error)
-        finally:
-            running_plugin.reset(token)
-
-    async def finish(self, hook: str, work: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:
-        """Await work that a plugin handed to the host."""
-        token = running_plugin.set(self.plugin)
-        try:
-            answer = await work(*arguments)
-            if isinstance(answer, Defer):
-                raise TypeError("deferred work must give a final answer or None, not a Defer")
-            return self._accept(hook, answer)
-        except FAULTS as error:
-            return self.report(hook, error)
-        finally:
-            running_plugin.reset(token)
-
-    def wrap(
-        self, hook: str, function: Callable[..., Generator[None, Any, Any]], *arguments: Any
-    ) -> Generator[None, Any, Any]:
-        """Run a wrapper. If it fails, or returns nothing, the inner answer stands."""
-        steps = function(*arguments)
-        started = self.call(f"{hook}'s wrapper", _advance, steps)
-        inner = yield
-        if started is None:
-            return inner
-        outer = self.call(hook, _conclude, steps, inner)
-        return inner if outer is None else outer
-
-    def _accept(self, hook: str, answer: Any) -> Any:
-        allowed = ANSWER_TYPES.get(hook)
-        if allowed is None:
-            return answer
-        if answer is not None:
-            if not isinstance(answer, allowed):
-                names = ", ".join(kind.__name__ for kind in allowed)
-                raise TypeError(f"it returned {type(answer).__name__}; return {names} or None")
-            if getattr(answer, "by", None) == "":
-                answer = evolve(answer, by=self.plugin)  # type: ignore[misc]
-        if self._trace is not None:
-            self._trace.append(Asked(hook, self.plugin, answer))
-        return answer
-
-
-def _advance(steps: Generator[None, Any, Any]) -> bool:
-    next(steps)
-    return True
-
-
-def _conclude(steps: Generator[None, Any, Any], inner: Any) -> Any:
-    try:
-        steps.send(inner)
-    except StopIteration as end:
-        return end.value
-    raise TypeError("a wrapper must yield exactly once")
+        # A hook may fail at every request, so each kind of fault gets its traceback once.
+        traceback = None if (place, type(error)) in self._traced else error
+        self._traced.add((place, type(error)))
+        log.error("plugin %s failed in %s: %r", self.plugin, place, error, exc_info=traceback)

@@ -1,28 +1,33 @@
 """The host: a harness tells it what happens, hooks decide, and it does the waiting."""
 
-import json
-import logging
-from collections import Counter
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from random import Random
 from typing import Any, Self
 
-from attrs import define, evolve, field
+from attrs import evolve
 from blinker import Signal
 
-from dsh_hooks.host.guard import Asked
+from dsh_hooks.host.context import PluginContext
+from dsh_hooks.host.dispatch import Asked
+from dsh_hooks.host.events import Signals
+from dsh_hooks.host.guard import Guard
 from dsh_hooks.host.loading import installed
-from dsh_hooks.host.manager import Registry
+from dsh_hooks.host.logs import log
+from dsh_hooks.host.manager import PluginManager
+from dsh_hooks.host.plugins import Plugins
+from dsh_hooks.host.steps import Steps
+from dsh_hooks.host.tasks import Tasks
+from dsh_hooks.host.tracing import tracer
 from dsh_hooks.host.waiting import Activity
 from dsh_hooks.model.clock import Clock, backoff
 from dsh_hooks.model.decisions import Decision, Hold, Postpone, Retry, Stop
-from dsh_hooks.model.harness import Harness
+from dsh_hooks.model.harness import Harness, HarnessError
 from dsh_hooks.model.routes import Route
 from dsh_hooks.model.secrets import redact
-from dsh_hooks.model.text import printable
+from dsh_hooks.model.text import bilingual, clip, printable
 from dsh_hooks.model.values import (
     Action,
     Failure,
@@ -37,26 +42,14 @@ from dsh_hooks.model.values import (
     TurnEnd,
 )
 from dsh_hooks.settings.files import dsh_home
-from dsh_hooks.settings.store import SettingsStore
-from dsh_hooks.signals import GaveUp, Waiting
+from dsh_hooks.settings.store import PluginSettings, SettingsStore
+from dsh_hooks.signals import GaveUp, Remedied, SettingsChanged, Waiting
 
 HARNESS = "harness"
 REFUSED_CODE = "ABORTED_BY_PLUGIN"
 SETTINGS_CHECK_INTERVAL = 0.1
 LONGEST_DEADLINE = 86_400
 MAX_MESSAGE_LENGTH = 4000
-log = logging.getLogger("dsh_hooks")
-
-
-@define
-class _Step:
-    """What has happened so far in a session's current step."""
-
-    turn: int
-    step: int
-    retries: dict[str, Counter[str]] = field(factory=dict)
-    timeouts: int = 0
-    stop: Stop | None = None
 
 
 class Host:
@@ -84,145 +77,197 @@ class Host:
         self.clock = clock or Clock()
         self.random = random or Random()
         self.settings = SettingsStore(self.home, config or {})
-        self.activity = Activity(self.clock, self.emit)
-        self._signals: dict[type, Signal] = {}
-        self._steps: dict[str, _Step] = {}
+        self._signals = Signals()
+        self.emit = self._signals.emit
+        self.activity = Activity(self.clock, self._signals)
+        self.tasks = Tasks(lambda session_id: self.hook.previous_session(session_id=session_id))
+        self._steps = Steps()
+        self._faults = faults
+        self._manager = PluginManager(tracer(trace))
+        self._settings_in_force: dict[str, object] = {}
         self._checked_at = self.clock.now()
-        self.registry = Registry(self, installed() if plugins is None else plugins, faults, trace)
-        self.registry.sync()
+        sources = installed() if plugins is None else plugins
+        self.plugins = Plugins(
+            self._manager, sources, self.settings, self._context_for, strict=faults is not None
+        )
+        self.refresh()
+
+    def _context_for(self, name: str, section: PluginSettings | None) -> PluginContext[Any]:
+        return PluginContext(
+            name=name,
+            host=self,
+            harness=self.harness,
+            clock=self.clock,
+            random=self.random,
+            home=self.home,
+            guard=Guard(name, self._faults),
+            section=section,
+            signals=self._signals,
+            activity=self.activity,
+        )
 
     async def __aenter__(self) -> Self:
-        self.registry.start()
+        self.plugins.start()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.registry.close()
+        await self.plugins.close()
+        await self.activity.drain()
 
     def refresh(self) -> None:
         """Apply changes to the settings files now."""
         self._checked_at = self.clock.now()
         self.settings.refresh()
-        self.registry.sync()
+        self.plugins.sync()
+        before = self._settings_in_force
+        self._settings_in_force = {n: each.value for n, each in self.settings.sections.items()}
+        for name, value in self._settings_in_force.items():
+            if before.get(name, value) is not value and before[name] != value:
+                self.emit(SettingsChanged(name))
 
     @property
-    def _hook(self) -> Any:
+    def hook(self) -> Any:
+        """pluggy's hook relay, with the settings files applied."""
         if not 0 <= self.clock.now() - self._checked_at < SETTINGS_CHECK_INTERVAL:
             self.refresh()
-        return self.registry.chain.hook
+        return self._manager.hook
+
+    # For observers.
 
     def chain(self, hook: str) -> list[str]:
         """The plugins that implement a hook, in the order in which they are asked."""
-        return [link.plugin.name for link in self.registry.chain.links[hook]]
-
-    # For plugins and observers.
+        return self.plugins.names(hook)
 
     def signal(self, kind: type) -> Signal:
         """The blinker signal for a kind in `dsh_hooks.signals`. Its sender is the event."""
-        if kind not in self._signals:
-            self._signals[kind] = Signal()
         return self._signals[kind]
 
-    def emit(self, event: object) -> None:
-        self.activity.observe(event)
-        if signal := self._signals.get(type(event)):
-            signal.send(event)
+    def status(self) -> dict[str, Any]:
+        return self.plugins.status()
+
+    def problems(self) -> dict[str, list[str]]:
+        """What is wrong just now, by plugin, as they have said through `set_problem`."""
+        active = self.plugins.active.items()
+        return {name: [*each.problems.values()] for name, each in active if each.problems}
+
+    def routes(self) -> list[Route]:
+        declared = self.hook.http_routes()
+        return [route for routes in declared for route in routes if isinstance(route, Route)]
+
+    # For plugins. `HostServices` documents these.
 
     def wake(self, session_id: str) -> None:
-        """End a session's backoff early. A wait that the provider stated still runs its course."""
         self.activity.wake(session_id)
+
+    async def settle(self, session_id: str) -> None:
+        await self.activity.settle(session_id)
 
     @asynccontextmanager
     async def permit(self, action: Action) -> AsyncIterator[Postpone | None]:
-        """Ask before acting: do the action inside the block, unless it gives a `Postpone`."""
         succeeded = False
         try:
-            caller, arguments = self._hook.permit_action, {"action": action, "context": None}
-            objection = await self.registry.chain.decide(caller, arguments, _nobody)
+            objection = await self.hook.permit_action(action=action)
             yield objection
             succeeded = objection is None
         finally:
-            self._hook.action_finished(action=action, succeeded=succeeded, context=None)
+            self.hook.action_finished(action=action, succeeded=succeeded)
 
-    def status(self) -> dict[str, Any]:
-        """Every plugin's `plugin_status`, merged."""
-        merged: dict[str, Any] = {}
-        for plugin in self.registry.active.values():
-            for part in plugin.tell("plugin_status"):
-                if part and plugin.guard.call("its status", json.dumps, part):
-                    merged |= part
-        return merged
+    async def report_remedy(self, session_id: str, kind: str, text: str) -> None:
+        text = redact(text)
+        log.info("%s: %s", session_id, text)
+        self.emit(Remedied(session_id, kind, text))
+        with suppress(HarnessError):
+            await self.harness.note(session_id, text)
 
-    def routes(self) -> list[Route]:
-        declared = self._hook.http_routes(context=None)
-        return [route for routes in declared for route in routes if isinstance(route, Route)]
+    async def give_up(self, session_id: str, reason: str, by: str = "") -> None:
+        reason = redact(reason)
+        log.info("%s: stopped%s: %s", session_id, by and f" by {by}", reason)
+        self.emit(GaveUp(session_id, reason))
+        with suppress(HarnessError):
+            await self.harness.note(session_id, bilingual("Stopped: {r}", "已停止：{r}", r=reason))
 
     # For the harness, in the order of a request's life.
 
     def session_event(self, session: Session, event: SessionEvent) -> None:
+        self.hook.session_event(session=session, event=event)
         if event.kind == "closed":
-            self._steps.pop(session.id, None)
-        self._hook.session_event(session=session, event=event, context=None)
+            self._steps.end(session.id)
+            self.tasks.forget(session.id)
+            self.activity.log.forget(session.id)
 
     def system_prompt_assemble(self, session: Session, prompt: Prompt) -> Prompt:
-        answer = self._hook.system_prompt_assemble(session=session, prompt=prompt, context=None)
-        return answer or prompt
+        changed: Prompt = self.hook.system_prompt_assemble(session=session, prompt=prompt)
+        return changed
 
     def agent_request(self, session: Session, config: RequestConfig) -> RequestConfig:
-        return self._hook.agent_request(session=session, config=config, context=None) or config
+        changed: RequestConfig = self.hook.agent_request(session=session, config=config)
+        return changed
 
     async def admit_request(self, request: Request) -> Failure | None:
         """Return when the request may be sent, or with the failure to give it instead.
 
         Whatever happens here, even a cancel, `request_finished` must follow.
         """
-        answers = self._hook.admit_request(request=request, session=request.session, context=None)
+        answers = self.hook.admit_request(request=request, session=request.session)
         for answer in answers:
             if isinstance(answer, Stop):
                 if request.purpose == "agent":
-                    self._step(request).stop = answer
+                    self._steps.of(request).stop = answer
                 return Failure(REFUSED_CODE, answer.reason)
-        for answer in answers:
-            await self._hold(request, answer)
+        for hold in answers:
+            await self._hold(request, hold)
+        # Last, because a share of a limit that is taken before another hold would go stale.
+        for hold in self._manager.hook.reserve_request(request=request, session=request.session):
+            await self._hold(request, hold)
         return None
 
     async def _hold(self, request: Request, hold: Hold) -> None:
-        if plugin := self.registry.active.get(hold.by):
+        if holder := self.plugins.active.get(hold.by):
             waiting = Waiting(request.session.id, "hold", hold.by, hold.reason, hold.until)
-            await self.activity.hold(waiting, partial(plugin.guard.finish, "a hold", hold.wait))
+            await self.activity.hold(waiting, partial(holder.guard.finish, "a hold", hold.wait))
 
     def may_transform(self, session: Session) -> bool:
         """Whether the step after this request, if that succeeds, needs the transforming hooks."""
-        answers = self._hook.may_transform(session=session, context=None)
-        return self.registry.chain.always_transforms or any(answers)
+        hook = self.hook.may_transform
+        answers = hook(session=session)
+        declined = sum(not impl.wrapper for impl in hook.get_hookimpls()) == answers.count(False)
+        return self.plugins.always_transforms or not declined or any(answers)
 
     def first_data_deadline(self, request: Request) -> float | None:
         """How long the request may go without data. It doubles with each timeout in the step."""
-        first = self.registry.settings.first_data_timeout_ms / 1000
-        step = self._steps.get(request.session.id)
-        same_step = step is not None and (step.turn, step.step) == (request.turn, request.step)
-        return backoff(step.timeouts if step and same_step else 0, first, LONGEST_DEADLINE) or None
+        first = self.plugins.settings.first_data_timeout_ms / 1000
+        return backoff(self._steps.timeouts(request), first, LONGEST_DEADLINE) or None
+
+    def awaits_recovery(self, request: Request) -> bool:
+        """Whether the request's first output is news, since its route last failed."""
+        return request.route in self._steps.failing_routes
+
+    def request_answering(self, request: Request) -> None:
+        """The request's first output has come. Call it always, or where `awaits_recovery`."""
+        if self.awaits_recovery(request):
+            self.hook.request_answering(request=request, session=request.session)
 
     def classify_failure(
         self, failure: Failure, response: Response | None, provider: str = ""
     ) -> Failure:
-        refined: Failure = (
-            self._hook.classify_failure(
-                failure=failure, response=response, provider=provider, context=None
-            )
-            or failure
-        )
+        given = evolve(failure, harness_code=failure.harness_code or failure.code)
+        answer = self.hook.classify_failure(failure=given, response=response, provider=provider)
+        refined: Failure = answer or given
         return evolve(
             refined,
-            message=redact(refined.message[: 2 * MAX_MESSAGE_LENGTH])[:MAX_MESSAGE_LENGTH],
+            # Masked before the last cut, after which a key could not be recognised.
+            message=clip(redact(clip(refined.message, 8 * MAX_MESSAGE_LENGTH)), MAX_MESSAGE_LENGTH),
             evidence=tuple(redact(str(line)) for line in refined.evidence),
+            # These are facts, which a plugin that builds its own `Failure` must not lose.
+            billed=refined.billed or given.billed,
+            address=given.address,
         )
 
     def request_finished(self, request: Request, outcome: Outcome) -> None:
-        if request.purpose == "agent" and outcome.failure and outcome.failure.code == "TIMEOUT":
-            self._step(request).timeouts += 1
-        self._hook.request_finished(
-            request=request, session=request.session, outcome=outcome, context=None
-        )
+        self._steps.finished(request, outcome)
+        if outcome.succeeded and request.purpose == "agent":
+            self.activity.log.step_succeeded(request.session.id)
+        self.hook.request_finished(request=request, session=request.session, outcome=outcome)
 
     async def decide(
         self, request: Request, failure: Failure, policy: RetryPolicy | None
@@ -232,77 +277,57 @@ class Host:
         async def recover() -> Retry | None:
             return Retry(by=HARNESS) if await self.harness.recover(request) else None
 
-        arguments = {
-            "failure": failure,
-            "request": request,
-            "session": request.session,
-            "retries": self._retries(request),
-            "policy": policy,
-            "context": None,
-        }
-        caller = self._hook.agent_request_error
-        decision: Decision | None = await self.registry.chain.decide(caller, arguments, recover)
+        hook, tries = self.hook, self._steps.count(request, failure, self.clock.now())
+        decision: Decision | None = await hook.agent_request_error(
+            failure=failure,
+            request=request,
+            session=request.session,
+            retries=tries.retries,
+            policy=policy and hook.retry_policy(policy=policy),
+            attempts=tries.attempts,
+            otherwise=recover,
+        )
         return decision
 
     async def agent_request_error(
         self, request: Request, failure: Failure, policy: RetryPolicy | None
     ) -> bool:
         """Decide, wait, and say whether to resend. Cancel the call when the turn is stopped."""
-        step = self._step(request)
+        step = self._steps.of(request)
         decision = step.stop or await self.decide(request, failure, policy)
         if isinstance(decision, Stop):
             step.stop = decision
-            log.info("%s: stopped by %s: %s", request.session.id, decision.by, decision.reason)
-            self.emit(GaveUp(request.session.id, redact(decision.reason)))
-            await self.harness.note(request.session.id, f"Stopped: {decision.reason}")
+            await self.give_up(request.session.id, decision.reason, decision.by)
             return False
-        if decision is None or decision.by == HARNESS:
+        if decision is None or (decision.by == HARNESS and not decision.delay):
             return decision is not None
-        retries = self._retries(request)
-        retries[decision.by] += 1
-        log.info(
-            "%s: %s on %s, turn %d step %d; retry %d by %s in %.1f s (%s)",
-            *(request.session.id, failure.code, request.provider, request.turn, request.step),
-            *(retries[decision.by], decision.by, decision.delay, printable(failure.message, 200)),
-        )
-        await self.harness.log_retry(request, failure, decision)
-        if decision.by not in self.registry.active:
+        return await self._back_off(request, failure, decision)
+
+    async def _back_off(self, request: Request, failure: Failure, retry: Retry) -> bool:
+        session_id, cause = request.session.id, printable(failure.message, 200)
+        retries = self._steps.of(request).routes[request.route].retries
+        retries[retry.by] += 1
+        # A wait of minutes is news even if the cause is not.
+        if self.activity.log.is_news(session_id, failure.code + " for long" * (retry.delay > 120)):
+            log.info(
+                "%s: %s on %s, turn %d step %d; retry %d by %s in %.1f s (%s)",
+                *(session_id, failure.code, request.provider, request.turn, request.step),
+                *(retries[retry.by], retry.by, retry.delay, cause),
+            )
+        await self.harness.log_retry(request, failure, retry)
+        if retry.by not in self.plugins.active and retry.by != HARNESS:
             return False
+        until = self.clock.now() + retry.delay
         waiting = Waiting(
-            request.session.id,
-            "retry",
-            decision.by,
-            printable(failure.message, 200),
-            self.clock.now() + decision.delay,
-            failure.code,
-            retries.total(),
+            session_id, "retry", retry.by, cause, until, failure.code, retries.total()
         )
-        return await self.activity.back_off(waiting, decision.delay, failure.retry_after or 0)
+        earliest = failure.retry_after if retry.earliest is None else retry.earliest
+        return await self.activity.back_off(waiting, retry.delay, earliest or 0)
 
     def turn_end(self, session: Session, end: TurnEnd) -> None:
-        step = self._steps.pop(session.id, None)
+        step = self._steps.end(session.id)
         if step is not None and step.stop is not None:
             end = evolve(end, stop_reason=step.stop.reason)
-        self._hook.turn_end(session=session, end=end, context=None)
+        self.hook.turn_end(session=session, end=end)
         if end.failure and not end.stop_reason and not self.activity.has_work(session.id):
             self.emit(GaveUp(session.id, f"{end.failure.code}: {end.failure.message}"))
-
-    async def settle(self, session_id: str) -> None:
-        """Return once no plugin has background work for the session."""
-        await self.activity.settle(session_id)
-
-    def _step(self, request: Request) -> _Step:
-        step = self._steps.get(request.session.id)
-        if step is None or (step.turn, step.step) != (request.turn, request.step):
-            step = self._steps[request.session.id] = _Step(request.turn, request.step)
-        return step
-
-    def _retries(self, request: Request) -> Counter[str]:
-        by_route = self._step(request).retries
-        if request.route not in by_route:
-            by_route[request.route] = Counter()
-        return by_route[request.route]
-
-
-async def _nobody() -> None:
-    return None

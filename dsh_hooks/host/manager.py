@@ -1,146 +1,121 @@
-"""Which plugins are active, in step with the host's own settings."""
+"""The one pluggy manager: plugins by name, in an order that does not depend on installation."""
 
-import asyncio
 import inspect
-import logging
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from attrs import frozen
+import pluggy
 
-from dsh_hooks.host.context import Context
-from dsh_hooks.host.dispatch import Chain, Plugin
-from dsh_hooks.host.guard import FAULTS, Asked, Guard, running_plugin
-from dsh_hooks.host.loading import BUILT_IN, PluginRefused, implementations, load
-from dsh_hooks.settings.fields import fold, setting
-
-if TYPE_CHECKING:
-    from dsh_hooks.host.host import Host
-
-HOST_NAME = "dsh-hooks"
-log = logging.getLogger("dsh_hooks")
+from dsh_hooks.hookspecs import PROJECT, Hooks
+from dsh_hooks.host.context import PluginContext
+from dsh_hooks.host.dispatch import Chain, GuardedImpl, Tracer
+from dsh_hooks.host.loading import PluginRefused
 
 
-@frozen
-class HostSettings:
-    disabled: tuple[str, ...] = setting(
-        (),
-        ("Disabled plugins", "停用的插件"),
-        ("Names of plugins that are not loaded.", "不加载的插件名称。"),
-    )
-    order: tuple[str, ...] = setting(
-        (),
-        ("Plugin order", "插件顺序"),
-        ("These run first, in this order.", "这些插件按此顺序最先运行。"),
-    )
-    first_data_timeout_ms: int = setting(
-        1_800_000,
-        ("Wait for the first data", "等待首个数据的时限"),
-        (
-            "A stream with only keep-alives is retried after this, then given twice as long. "
-            "0 waits for ever.",
-            "只有保活信号的流超过此时限后重试，下次时限加倍。0 表示一直等待。",
-        ),
-        minimum=0,
-        maximum=86_400_000,
-    )
+class PluginManager(pluggy.PluginManager):
+    """Refuses a plugin with the fix for it, and gives every hook call to `dispatch`."""
 
-
-class Registry:
-    def __init__(
-        self,
-        host: "Host",
-        sources: Mapping[str, object],
-        faults: list[BaseException] | None,
-        trace: list[Asked] | None,
-    ) -> None:
-        self.sources: dict[str, object] = {**dict.fromkeys(BUILT_IN), **sources}
-        self.active: dict[str, Plugin] = {}
-        self.refused: dict[str, str] = {}
-        self.chain = Chain((), ())
-        self._host = host
-        self._faults = faults
+    def __init__(self, trace: Tracer | None) -> None:
+        super().__init__(PROJECT)
+        self.add_hookspecs(Hooks)
+        self.contexts: dict[str, PluginContext[Any]] = {}
+        """The context of each registered plugin, by its name."""
         self._trace = trace
-        self._section = host.settings.add(HOST_NAME, HostSettings)
-        self._applied: HostSettings | None = None
-        self._started = False
-        self._closing: set[asyncio.Task[Any]] = set()
+        self._first: Sequence[str] = ()
+        self._chains: dict[str, tuple[Sequence[pluggy.HookImpl], Chain]] = {}
+        self._spec_sources: list[object] = []
 
-    @property
-    def settings(self) -> HostSettings:
-        value: HostSettings = self._section.value
-        return value
+    def add(self, plugin: object, context: PluginContext[Any]) -> None:
+        """Register a plugin, with any hookspecs that it brings. Raises `PluginRefused`."""
+        float(getattr(plugin, "priority", 0))
+        self.register(plugin, context.name)
+        self.contexts[context.name] = context
+        for source in self.call_only([context.name], "add_hookspecs"):
+            if source not in self._spec_sources:  # pluggy keeps those of a disabled plugin.
+                self.add_hookspecs(source)
+                self._spec_sources.append(source)
 
-    def sync(self) -> None:
-        """Load, stop and reorder plugins as the settings now say."""
-        if self.settings == self._applied:
-            return
-        self._applied = self.settings
-        disabled = self._known(self.settings.disabled, "disabled")
-        for name in disabled:
-            self.refused.pop(name, None)
-            self._stop(name)
-        fresh = sorted(self.sources.keys() - self.active.keys() - self.refused.keys() - {*disabled})
-        loaded = [plugin for name in fresh if (plugin := self._load(name))]
-        self.chain = Chain(list(self.active.values()), self._known(self.settings.order, "order"))
-        if self._started:
-            for plugin in loaded:
-                plugin.tell("plugin_start")
-
-    def start(self) -> None:
-        self._started = True
-        for plugin in list(self.active.values()):
-            plugin.tell("plugin_start")
-
-    async def close(self) -> None:
-        self.chain = Chain((), ())
-        for name in list(self.active):
-            self._stop(name)
-        self._started = False
-        await self._host.activity.drain()
-        await asyncio.gather(*self._closing, return_exceptions=True)
-
-    def _known(self, names: tuple[str, ...], key: str) -> list[str]:
-        by_folded = {fold(name): name for name in self.sources}
-        for name in names:
-            if fold(name) not in by_folded:
-                log.warning("%s names %s, which is not an installed plugin", key, name)
-        return [by_folded[fold(name)] for name in names if fold(name) in by_folded]
-
-    def _load(self, name: str) -> Plugin | None:
-        token = running_plugin.set(name)
-        try:
-            self.active[name] = self._build(name)
-        except FAULTS as error:
-            if self._faults is not None:
-                raise
-            self._host.settings.sections.pop(name, None)
-            self.refused[name] = str(error) if isinstance(error, PluginRefused) else repr(error)
-            log.error("plugin %s was not loaded: %s", name, self.refused[name])
-        finally:
-            running_plugin.reset(token)
-        return self.active.get(name)
-
-    def _build(self, name: str) -> Plugin:
-        source = load(name, self.sources[name])
-        declared = getattr(source, "Settings", None)
-        section = self._host.settings.add(name, declared) if declared else None
-        guard = Guard(name, self._faults, self._trace)
-        context: Context[Any] = Context(self._host, guard, section)
-        if isinstance(source, type):
-            source = source(context) if inspect.signature(source).parameters else source()
-        found = tuple(implementations(source))
-        if not found:
+    def check(self, name: str) -> None:
+        """Refuse a plugin that implements nothing, or a hook that nobody has declared."""
+        callers = self.get_hookcallers(self.get_plugin(name)) or []
+        if not callers:
             raise PluginRefused("it has no function marked with @hookimpl")
-        return Plugin(name, float(getattr(source, "priority", 0)), found, context, guard)
+        for caller in callers:
+            own = (impl for impl in caller.get_hookimpls() if impl.plugin_name == name)
+            if not caller.has_spec() and not all(impl.optionalhook for impl in own):
+                advice = _nearest(caller.name, self.hook_names())
+                raise PluginRefused(f"there is no hook {caller.name}; {advice}")
 
-    def _stop(self, name: str) -> None:
-        plugin = self.active.pop(name, None)
-        if plugin is None:
-            return
-        self._host.activity.end_waits(name)
-        if self._started:
-            plugin.tell("plugin_stop")
-        for task in plugin.context.close():
-            self._closing.add(task)
-            task.add_done_callback(self._closing.discard)
+    def remove(self, name: str) -> None:
+        self.contexts.pop(name, None)
+        self.unregister(name=name)
+
+    def put_first(self, names: Sequence[str]) -> None:
+        """Ask these plugins before all others, in this order."""
+        self._first = names
+        self._chains.clear()
+
+    def hook_names(self) -> list[str]:
+        return [name for name, caller in vars(self.hook).items() if caller.has_spec()]
+
+    def chain(self, hook: str) -> Sequence[GuardedImpl]:
+        """A hook's hookimpls, in the order in which they are asked."""
+        return self._chain(hook, getattr(self.hook, hook).get_hookimpls()).impls
+
+    def call_only(self, names: Iterable[str], hook: str) -> list[Any]:
+        """Call a hook that has no arguments, on some of the plugins."""
+        others = [self.get_plugin(name) for name in self.contexts.keys() - set(names)]
+        answers: list[Any] = self.subset_hook_caller(hook, others)()
+        return answers
+
+    def _hookexec(
+        self,
+        hook_name: str,
+        methods: Sequence[pluggy.HookImpl],
+        kwargs: Mapping[str, object],
+        firstresult: bool,
+    ) -> Any:
+        return self._chain(hook_name, methods).call(kwargs)
+
+    def _chain(self, hook: str, impls: Sequence[pluggy.HookImpl]) -> Chain:
+        known = self._chains.get(hook)
+        if known is None or known[0] != impls:
+            guarded = [
+                GuardedImpl(hook, impl, self.contexts[impl.plugin_name], self._trace)
+                for impl in sorted(impls, key=self._position)
+            ]
+            spec = getattr(self.hook, hook).spec
+            chain = Chain(hook, guarded, firstresult=bool(spec and spec.opts["firstresult"]))
+            known = self._chains[hook] = impls, chain
+        return known[1]
+
+    def _position(self, impl: pluggy.HookImpl) -> tuple[bool, int, int, float, str]:
+        name, first = impl.plugin_name, self._first
+        chosen = first.index(name) if name in first else len(first)
+        priority = float(getattr(impl.plugin, "priority", 0))
+        return not impl.wrapper, chosen, impl.trylast - impl.tryfirst, priority, name
+
+    def _verify_hook(self, hook: pluggy.HookCaller, hookimpl: pluggy.HookImpl) -> None:
+        """In place of pluggy's check, this allows `context` everywhere and names the fix."""
+        function = hookimpl.function
+        if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+            raise PluginRefused(
+                f"{hook.name} is `async def`; write a plain `def`, and return Defer(work) "
+                "or call context.spawn(work) for what must be awaited"
+            )
+        if hookimpl.hookwrapper or hookimpl.wrapper != inspect.isgeneratorfunction(function):
+            raise PluginRefused(f"to wrap {hook.name}, use @hookimpl(wrapper=True) and yield once")
+        assert hook.spec is not None
+        offered = [*hook.spec.argnames, "context"]
+        for each in inspect.signature(function).parameters.values():
+            by_position = each.name in offered and each.kind is each.POSITIONAL_OR_KEYWORD
+            if each.default is each.empty and not by_position:
+                advice = _nearest(each.name, offered)
+                raise PluginRefused(f"{hook.name} has no argument {each}; {advice}")
+
+
+def _nearest(name: str, known: Sequence[str]) -> str:
+    from difflib import get_close_matches
+
+    close = get_close_matches(name, known, n=1)
+    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"

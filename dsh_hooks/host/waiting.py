@@ -1,17 +1,17 @@
 """What each session is waiting for."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from attrs import define, field
 
+from dsh_hooks.host.events import Signals
+from dsh_hooks.host.logs import StateLog, log
 from dsh_hooks.model.clock import Clock
 from dsh_hooks.signals import Resumed, Waiting
 
 NOTICEABLE_WAIT = 5
-log = logging.getLogger("dsh_hooks")
 
 
 @define(eq=False)
@@ -25,15 +25,18 @@ class _Pause:
 class Activity:
     """Waits that can be seen and cut short, and background work that belongs to a session."""
 
-    def __init__(self, clock: Clock, emit: Callable[[object], None]) -> None:
+    def __init__(self, clock: Clock, signals: Signals) -> None:
         self.waits: dict[str, Waiting] = {}
         self._clock = clock
-        self._emit = emit
+        self.log = StateLog()
+        self._emit = signals.emit
         self._pauses: set[_Pause] = set()
         self._backoffs: dict[str, _Pause] = {}
         self._work: dict[str, set[asyncio.Task[Any]]] = {}
+        for kind in (Waiting, Resumed):
+            signals[kind].connect(self._observe, weak=False)
 
-    def observe(self, event: object) -> None:
+    def _observe(self, event: object) -> None:
         if isinstance(event, Waiting):
             if event.kind != "retry" and event.session_id not in self.waits:
                 self._log(event)
@@ -44,7 +47,8 @@ class Activity:
     def _log(self, wait: Waiting) -> None:
         """A long wait is never silent. The host logs retries itself, with more detail."""
         seconds = wait.until and wait.until - self._clock.now()
-        if seconds is None or seconds >= NOTICEABLE_WAIT or wait.kind == "continue":
+        noticeable = seconds is None or seconds >= NOTICEABLE_WAIT or wait.kind == "continue"
+        if noticeable and self.log.is_news(wait.session_id, wait.cause):
             what = "continuing" if wait.kind == "continue" else "held, next try"
             when = "held" if seconds is None else f"{what} in {seconds:.0f} s"
             log.info("%s: %s (%s)", wait.session_id, when, wait.cause)

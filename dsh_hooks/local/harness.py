@@ -22,6 +22,7 @@ from dsh_hooks.model.harness import (
 from dsh_hooks.model.values import (
     Failure,
     Outcome,
+    Prompt,
     Request,
     RequestConfig,
     Session,
@@ -55,6 +56,8 @@ class LocalSession:
     suspended: bool = False
     wake_wanted: bool = False
     stopped_by_user: bool = False
+    spared_under: int | None = None
+    """The revision of the plugins that all said they would not change the next step."""
 
     @property
     def running(self) -> bool:
@@ -96,6 +99,8 @@ class LocalHarness(ABC):
     def open(self, local: LocalSession) -> LocalSession:
         self.sessions[local.session.id] = local
         if local.parent is not None:
+            above = local.parent.session
+            local.session = evolve(local.session, parent=above.id, task=above.task)
             local.parent.children.append(local)
         return local
 
@@ -119,10 +124,17 @@ class LocalHarness(ABC):
             max_tokens=config.max_tokens,
         )
 
+    def step_prompt(self, local: LocalSession, prompt: Prompt) -> Prompt:
+        """The system prompt of the next step, as the plugins leave it."""
+        spared = local.spared_under == self.host.plugins.revision
+        return prompt if spared else self.host.system_prompt_assemble(local.session, prompt)
+
     def step_config(self, local: LocalSession) -> RequestConfig:
         """The model and options of a step's next attempt, as the plugins leave them."""
-        local.last_config = self.host.agent_request(local.session, local.config)
-        return local.last_config
+        spared, local.spared_under = local.spared_under == self.host.plugins.revision, None
+        config = local.config if spared else self.host.agent_request(local.session, local.config)
+        local.last_config = config
+        return config
 
     def lone_request(
         self,
@@ -146,7 +158,12 @@ class LocalHarness(ABC):
         try:
             if refusal := await self.host.admit_request(request):
                 raise RequestFailed(refusal)
+            # As on dsh, so that a plugin whose `may_transform` is wrong fails its tests here too.
+            spared = request.purpose == "agent" and not self.host.may_transform(request.session)
+            revision = self.host.plugins.revision
             result, outcome = await send()
+            if spared and outcome.succeeded:
+                self.get(request.session.id).spared_under = revision
         finally:
             self.host.request_finished(request, outcome)
         if outcome.failure is not None:
@@ -176,7 +193,7 @@ class LocalHarness(ABC):
 
     async def _drive(self, local: LocalSession) -> None:
         while local.queue:
-            local.wake_wanted = False
+            local.wake_wanted, local.spared_under = False, None
             local.turn += 1
             self.host.session_event(local.session, SessionEvent("turn-started"))
             local.add_message(local.queue.pop(0))
@@ -255,7 +272,7 @@ class LocalHarness(ABC):
     async def create_successor(self, session_id: str, successor_id: str) -> None:
         old = self.get(session_id)
         if successor_id not in self.sessions:
-            session = evolve(old.session, id=successor_id)
+            session = evolve(old.session, id=successor_id, parent=session_id)
             self.open(LocalSession(session, old.config, old.cwd, old.permissions))
 
     async def hand_over(

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Generic, TypeAlias, TypeVar
 
 from attrs import field, frozen
-from attrs.validators import and_, ge, instance_of, is_callable, lt
+from attrs.validators import and_, ge, instance_of, is_callable, lt, optional
 
 _seconds = and_(ge(0.0), lt(float("inf")))
 
@@ -16,6 +16,8 @@ class Retry:
     delay: float = field(default=0.0, validator=_seconds)
     max_retries: int | None = field(default=None, kw_only=True)
     """Shown beside the count; the plugin itself keeps to it."""
+    earliest: float | None = field(default=None, kw_only=True, validator=optional(_seconds))
+    """`host.wake` cuts the delay no shorter than this. By default it is the provider's wait."""
     by: str = field(default="", kw_only=True, eq=False)
     """The plugin that answered. The host fills it in."""
 

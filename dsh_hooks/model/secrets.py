@@ -3,6 +3,8 @@
 import os
 import re
 
+from dsh_hooks.model.text import in_both_languages
+
 MASK = "[redacted]"
 _SECRET_NAME = re.compile(r"(?:^|_)(?:(API_?KEY)|KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _SHORTEST_SECRET = 8
@@ -18,6 +20,7 @@ _KEY_SHAPES = re.compile(
 )
 
 
+@in_both_languages
 def redact(text: str, *, guess: bool = True) -> str:
     """Mask the environment's credentials and, with `guess`, whatever is shaped like one."""
     for found in filter(None, map(_SECRET_NAME.search, os.environ)):

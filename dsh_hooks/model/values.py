@@ -3,8 +3,17 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from attrs import field, frozen
-from attrs.validators import and_, deep_iterable, deep_mapping, gt, instance_of, min_len, optional
+from attrs import Factory, field, frozen
+from attrs.validators import (
+    and_,
+    deep_iterable,
+    deep_mapping,
+    gt,
+    in_,
+    instance_of,
+    min_len,
+    optional,
+)
 
 _text = instance_of(str)
 _name = and_(_text, min_len(1))
@@ -20,6 +29,10 @@ class Session:
     subagent: bool = False
     interactive: bool = False
     """A person types in it."""
+    parent: str | None = None
+    """The session that started this sub-agent, or that handed its task to this one."""
+    task: str = Factory(lambda self: self.id, takes_self=True)
+    """The id of the task's first session. Its successors and sub-agents all share it."""
 
 
 @frozen
@@ -73,6 +86,29 @@ class Failure:
     oversized: bool = False
     """The provider's numbers or words prove that this request alone exceeds a rate limit."""
     evidence: tuple[str, ...] = ()
+    billed: bool = False
+    """The provider began an answer, so the attempt cost money."""
+    should_retry: bool | None = None
+    """What the provider's `x-should-retry` header says."""
+    harness_code: str = ""
+    """The harness's own code, before any plugin corrected it."""
+    address: str = ""
+    """Where the request was sent, if the harness knows."""
+
+
+@frozen
+class Attempts:
+    """How a step has fared on its route so far, counting the failure in hand."""
+
+    failed: int = 1
+    billed: int = 0
+    """How many of the failed attempts cost money."""
+    alike: int = 1
+    """How many in a row failed with the same code and status."""
+    alike_since: float = 0
+    """When the first of those failed."""
+    route_worked: bool = False
+    """The route has answered some request, of any session, since the host started."""
 
 
 @frozen
@@ -93,6 +129,10 @@ class Outcome:
     def succeeded(self) -> bool:
         return self.failure is None and not self.cancelled
 
+    @property
+    def billed(self) -> bool:
+        return self.succeeded or (self.failure is not None and self.failure.billed)
+
 
 @frozen
 class RetryPolicy:
@@ -106,6 +146,11 @@ class RetryPolicy:
     initial_delay_ms: float = 500
     max_delay_ms: float = 10_000
     jitter_ratio: float = 0.1
+
+    def covers(self, failure: Failure) -> bool:
+        """Whether the policy retries this kind of failure, by our reading or the harness's own."""
+        codes = self.retryable_codes
+        return self.mode == "always" or failure.code in codes or failure.harness_code in codes
 
 
 @frozen
@@ -167,3 +212,23 @@ class Action:
     provider: str
     urgent: bool = False
     """The user asked for it, or waiting cannot help."""
+
+
+@frozen
+class Cooldowns:
+    """What is putting off automatic continues and migrations just now."""
+
+    until: Mapping[str, float] = field(factory=dict)
+    """When each provider's cooldown ends."""
+    length: float = 0
+    migrating: bool = False
+    """Some session is being migrated."""
+    migrated_at: float = 0
+
+
+@frozen
+class Finding:
+    """One line of `dsh-hooks doctor`. A `FAIL` makes the command fail."""
+
+    level: Literal["ok", "note", "FAIL"] = field(validator=in_(("ok", "note", "FAIL")))
+    text: str = field(validator=_text)

@@ -62,7 +62,7 @@ class MemoryHarness(LocalHarness):
     async def _step(self, local: LocalSession, step: int) -> Answer:
         variables = {"provider": local.config.provider, "model": local.config.model}
         prompt = Prompt((Section("identity", "You are an agent."),), variables)
-        prompt = self.host.system_prompt_assemble(local.session, prompt)
+        prompt = self.step_prompt(local, prompt)
         system = "\n\n".join(section.text for section in prompt.sections)
         while True:
             config = self.step_config(local)

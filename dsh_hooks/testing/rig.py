@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 from attrs import frozen
 
 from dsh_hooks import signals
-from dsh_hooks.host.guard import Asked
+from dsh_hooks.host.dispatch import Asked
 from dsh_hooks.host.host import Host
 from dsh_hooks.host.loading import installed
 from dsh_hooks.local.harness import LocalSession

@@ -65,7 +65,7 @@ class Coordinator:
     # Pacing.
 
     @hookimpl
-    def admit_request(self, request: Request) -> Hold | None:
+    def reserve_request(self, request: Request) -> Hold | None:
         self._sharing.poke()
         queue = self._route(request.provider, request.model).queue
         return queue.admit(request, self._context.clock.now())

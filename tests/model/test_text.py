@@ -33,4 +33,4 @@ def test_a_password_in_a_url_is_masked():
 
 def test_printable_text_is_one_short_line_with_no_controls():
     assert printable("a\x1b[2J\r\nb\u202ec") == "a [2J b c"
-    assert printable("中" * 1000, 10) == "中" * 9 + "…"
+    assert printable("中" * 1000, 10) == "中" * 5 + "…" + "中" * 4

@@ -124,10 +124,9 @@ def test_each_retry_is_in_dshs_log_and_ours(rig, caplog):
         (2, "always"),
     ]
     assert (scheduled[2]["delayMs"], scheduled[2]["failure"]["code"]) == (2000, "STREAM_CLOSED")
-    assert (
-        "STREAM_CLOSED on deepseek-official, turn 1 step 1; retry 2 by reconnect in 2.0 s"
-        in caplog.text
-    )
+    lines = [line for line in caplog.messages if "retry" in line]
+    assert "STREAM_CLOSED on deepseek-official, turn 1 step 1; retry 1 by reconnect" in lines[0]
+    assert len(lines) == 2, "one line for each cause, not for each retry"
 
 
 @pytest.mark.parametrize("how", ["stop the turn", "disable the plugin", "close the host"])

@@ -1,9 +1,7 @@
 """classifier: corrects the harness's reading of a failure from what the provider really sent."""
 
+from dsh_hooks import Context, Failure, Response, hookimpl
 from dsh_hooks.builtin.classifier.settings import Settings
-from dsh_hooks.hookspecs import hookimpl
-from dsh_hooks.host.context import Context
-from dsh_hooks.model.values import Failure, Response
 
 __all__ = ["Settings", "classify_failure", "priority"]
 

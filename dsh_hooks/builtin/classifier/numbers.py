@@ -6,8 +6,9 @@ from typing import Literal, TypeAlias
 
 from attrs import frozen
 
+from dsh_hooks import read_rate_headers
 from dsh_hooks.builtin.classifier.report import Report
-from dsh_hooks.builtin.classifier.waits import DAY, HOUR, UNIT, duration
+from dsh_hooks.model.durations import DAY, HOUR, UNIT, duration
 
 Unit: TypeAlias = Literal["tokens", "requests", "concurrent"]
 
@@ -77,7 +78,7 @@ _NOT_TOKENS = re.compile(r"bytes|\d ?[kmg]i?b\b|characters|字[符节]")
 
 
 @frozen
-class Limit:
+class StatedLimit:
     limit: int | None = None
     requested: int | None = None
     used: int | None = None
@@ -91,14 +92,14 @@ class Limit:
         return self.unit == "tokens" and 0 < (self.limit or 0) < (self.requested or 0)
 
 
-def rate_limit(report: Report) -> Limit:
+def rate_limit(report: Report) -> StatedLimit:
     """What the error says of a limit over time, or on concurrent requests."""
     # Google names each quota that was broken, and the longest one decides when requests pass again.
     quotas = [_plain(code) for code in report.codes if _CAMEL_CASE.search(code)]
     quotas.sort(key=lambda quota: _window(quota)[0] or 0, reverse=True)
     text = "\n".join([*quotas[:1], _plain(report.text)])
     if not (quotas or _LIMITED.search(text)):
-        return Limit()
+        return StatedLimit()
     window, phrase = _window(text)
     concurrent = None if window else _CONCURRENT.search(text)
     limit = _size(report, _RATE_LIMIT, text, "quotavalue", "limit")
@@ -107,34 +108,33 @@ def rate_limit(report: Report) -> Limit:
     requested = _size(report, _REQUESTED, text, "requested", "requestedtokens")
     used = _size(report, _USED, text, "used")
     if concurrent:
-        return Limit(limit, requested, used, "concurrent", None, concurrent[0])
-    return Limit(limit, requested, used, _unit(text, requested), window, phrase)
+        return StatedLimit(limit, requested, used, "concurrent", None, concurrent[0])
+    return StatedLimit(limit, requested, used, _unit(text, requested), window, phrase)
 
 
-def header_limit(headers: Mapping[str, str]) -> Limit:
+def header_limit(headers: Mapping[str, str]) -> StatedLimit:
     """The size of the one bucket that the rate-limit headers show as empty."""
-    empty = [name for name, value in headers.items() if "remaining" in name and value == "0"]
+    empty = [bucket for bucket in read_rate_headers(headers, now=0) if bucket.remaining == 0]
     if len(empty) != 1:
-        return Limit()
-    size = _first(_ANY_NUMBER, headers.get(empty[0].replace("remaining", "limit"), ""))
-    return Limit(size or None, unit="tokens" if "token" in empty[0] else "requests")
+        return StatedLimit()
+    return StatedLimit(empty[0].limit, unit=empty[0].unit)
 
 
-def context_limit(report: Report) -> Limit:
+def context_limit(report: Report) -> StatedLimit:
     """The window that a request overflowed, and the request's size with its output reservation."""
     if limit := _field(report, "nctx"):
-        return Limit(limit, _field(report, "nprompttokens"), unit="tokens")
+        return StatedLimit(limit, _field(report, "nprompttokens"), unit="tokens")
     text = _plain(report.text)
     sizes = (_value(found) for pattern in _CONTEXT_LIMITS for found in pattern.finditer(text))
     limit = next((size for size in sizes if size >= _FEWEST_TOKENS), None)
     if limit is None or (_NOT_TOKENS.search(text) and "token" not in text):
-        return Limit()
+        return StatedLimit()
     # Providers give the total, its parts or both, in any wording.
     *parts, requested = sorted({0, *map(_value, _ANY_NUMBER.finditer(text))} - {limit})
     is_total = "total" in text or any(requested == sum(parts[-last:]) for last in (2, 3))
     if parts and parts[-1] >= _FEWEST_TOKENS and not (is_total and requested > limit):
         requested += parts[-1]
-    return Limit(limit, requested if requested > limit else None, unit="tokens")
+    return StatedLimit(limit, requested if requested > limit else None, unit="tokens")
 
 
 def _plain(text: str) -> str:

@@ -5,20 +5,18 @@ from collections.abc import Mapping, Sequence
 
 from attrs import evolve
 
-from dsh_hooks.builtin.classifier.numbers import Limit, context_limit, header_limit, rate_limit
+from dsh_hooks import OVERFLOW, Failure, Response, printable
+from dsh_hooks.builtin.classifier.numbers import (
+    StatedLimit,
+    context_limit,
+    header_limit,
+    rate_limit,
+)
 from dsh_hooks.builtin.classifier.report import Report, read_error, read_stream
-from dsh_hooks.builtin.classifier.rules import OVERFLOW
 from dsh_hooks.builtin.classifier.settings import UserRule
 from dsh_hooks.builtin.classifier.verdict import Verdict, judge
-from dsh_hooks.builtin.classifier.waits import (
-    LONGEST_WAIT,
-    MINUTE,
-    Wait,
-    bucket_reset,
-    stated_waits,
-)
-from dsh_hooks.model.text import printable
-from dsh_hooks.model.values import Failure, Response
+from dsh_hooks.builtin.classifier.waits import Wait, bucket_reset, stated_waits
+from dsh_hooks.model.durations import LONGEST_WAIT, MINUTE
 
 MAX_HEADER = 200
 # The harness knows more about these than the response shows, and some start its own recoveries.
@@ -63,7 +61,7 @@ def refine(
     if code == OVERFLOW:
         limit = context_limit(report)
     elif code not in ("RATE_LIMIT", "QUOTA"):
-        limit = Limit()
+        limit = StatedLimit()
     elif code == "RATE_LIMIT":
         limit = _completed(limit, header_limit(headers))
     # What is left of a balance can be less than a request, and is no limit on its size.
@@ -137,19 +135,19 @@ def _overruling(failure: Failure, verdict: Verdict | None) -> Verdict | None:
     return None if (failure.code, verdict.code) == (OVERFLOW, "INVALID_REQUEST") else verdict
 
 
-def _completed(limit: Limit, from_headers: Limit) -> Limit:
+def _completed(limit: StatedLimit, from_headers: StatedLimit) -> StatedLimit:
     if limit.limit is None and from_headers.limit and limit.unit in (None, from_headers.unit):
         return evolve(limit, limit=from_headers.limit, unit=from_headers.unit)
     return limit
 
 
-def _is_oversized(limit: Limit, report: Report) -> bool:
+def _is_oversized(limit: StatedLimit, report: Report) -> bool:
     if limit.limit is not None and limit.requested is not None:
         return limit.never_fits
     return limit.unit == "tokens" and _TOO_LARGE.search(report.text) is not None
 
 
-def _describe(limit: Limit) -> str:
+def _describe(limit: StatedLimit) -> str:
     named: Mapping[str, int | None] = {
         "limit": limit.limit,
         "used": limit.used,
@@ -159,7 +157,9 @@ def _describe(limit: Limit) -> str:
     return f"numbers: {numbers}" + (", so it can never fit" if limit.never_fits else "")
 
 
-def _believed(code: str, limit: Limit, waits: Sequence[Wait], full: Wait | None) -> Wait | None:
+def _believed(
+    code: str, limit: StatedLimit, waits: Sequence[Wait], full: Wait | None
+) -> Wait | None:
     if code == "QUOTA":
         if limit.limit == 0:
             return None

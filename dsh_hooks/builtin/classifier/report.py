@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import define, field
 
-from dsh_hooks.model.secrets import redact
+from dsh_hooks import redact
 
 MAX_BODY = 64 * 1024
 MAX_TEXT = 4000

@@ -9,7 +9,7 @@ without its separators: `ratelimitexceeded` covers `rate_limit_exceeded` and `Ra
 # ruff: noqa: E501
 # fmt: off
 
-OVERFLOW = "CONTEXT_WINDOW_EXCEEDED"
+from dsh_hooks import OVERFLOW
 
 _INPUT = r"(?:prompt|input|messages?|conversation|history|request|payload|body|context)"
 _OVER = r"(?:exceed|too (?:long|large|big|many)|(?:more|longer|larger|greater) than|\bover\b|above|beyond)"

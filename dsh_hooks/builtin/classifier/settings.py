@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from attrs import frozen
 
-from dsh_hooks.settings.fields import setting
+from dsh_hooks import setting
 
 Code: TypeAlias = Literal[
     "RATE_LIMIT",

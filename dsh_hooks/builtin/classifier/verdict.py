@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from attrs import frozen
 
 from dsh_hooks.builtin.classifier import rules
-from dsh_hooks.builtin.classifier.numbers import Limit
+from dsh_hooks.builtin.classifier.numbers import StatedLimit
 from dsh_hooks.builtin.classifier.report import Report, folded
 from dsh_hooks.builtin.classifier.rules import STATUSES, TYPES
-from dsh_hooks.builtin.classifier.waits import HOUR, MINUTE, Wait
+from dsh_hooks.builtin.classifier.waits import Wait
+from dsh_hooks.model.durations import HOUR, MINUTE
 
 _GAP = r"(?:[^\n.。]|\.(?=\S)){0,40}?"
 # A relay's HTTP client says these of its own request, and not of a model's context or a size.
@@ -49,7 +50,7 @@ _VAGUE_WORDS = _Table(rules.VAGUE_WORDS)
 _WORDS = _Table(rules.WORDS)
 
 
-def judge(report: Report, status: int, limit: Limit, waits: Sequence[Wait]) -> Verdict | None:
+def judge(report: Report, status: int, limit: StatedLimit, waits: Sequence[Wait]) -> Verdict | None:
     """The first verdict that the status does not rule out."""
     status, source = (status, f"the status: {status}") if status >= 300 else _implied(report)
     for verdict in _verdicts(report, status, limit, waits):
@@ -83,7 +84,7 @@ def _is_credible(code: str, status: int) -> bool:
 
 
 def _verdicts(
-    report: Report, status: int, limit: Limit, waits: Sequence[Wait]
+    report: Report, status: int, limit: StatedLimit, waits: Sequence[Wait]
 ) -> Iterator[Verdict]:
     text = _CLIENT_WORDS.sub("", report.text.lower())
     if status in (401, 403):
@@ -114,7 +115,7 @@ def _verdicts(
         yield from _WORDS.in_text(text)
 
 
-def _by_limit(text: str, limit: Limit, waits: Sequence[Wait]) -> Iterator[Verdict]:
+def _by_limit(text: str, limit: StatedLimit, waits: Sequence[Wait]) -> Iterator[Verdict]:
     if limit.limit == 0 and (limit.phrase or "quota" in text):
         yield Verdict("QUOTA", "the limit is 0, so no request can pass")
     if limit.phrase:

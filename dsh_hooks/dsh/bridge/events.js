@@ -5,7 +5,7 @@ export const turnEndToHost = ({ turn, reason }) => ({
   turn,
   kind: reason?.kind ?? 'aborted',
   failure: reason?.error ? { code: reason.error.code, message: reason.error.message, status: reason.error.status } : null,
-  byUser: reason?.kind === 'aborted' && reason.reason?.kind !== 'hook',
+  byUser: reason?.kind === 'aborted' && !['hook', 'disposed'].includes(reason.reason?.kind),
 })
 
 export function forwardEvents(bridge) {
@@ -15,8 +15,8 @@ export function forwardEvents(bridge) {
     if (type === 'turn/start') bridge.tell(session, 'turn-started')
     else if (type === 'user/message') bridge.stateOf({ session }).claimed.delete(data.id)
     else if (type === 'agent/inbox/spliced') {
-      const fromUser = ({ id, source }) => source.kind === 'user' && !OUR_MESSAGE.test(id)
-      if (data.inserted.some(fromUser)) bridge.tell(session, 'user-message')
+      const messages = data.inserted.map(({ id, source }) => ({ id, source: source.kind }))
+      if (messages.length > 0) link.notify('queued', { session: bridge.describe(session.header), messages })
     } else if (type === 'model/selection') {
       bridge.stateOf({ session }).override = undefined
       bridge.tell(session, 'model-picked')

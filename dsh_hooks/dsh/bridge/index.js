@@ -49,10 +49,8 @@ class Bridge {
     return (this.stateOf({ session }).outline ??= new Outline()).catchUp(session.snapshotEvents())
   }
 
-  describe({ id, origin }) {
-    const subagent = origin === 'subagent'
-    const interactive = !subagent && this.ctx.get('sessionController') !== undefined
-    return { id, subagent, interactive, awaited: subagent || !(interactive || this.followed) }
+  describe({ id, origin, parentSession }) {
+    return { id, origin, parentSession, followed: this.followed, hasPage: this.ctx.get('sessionController') !== undefined }
   }
 
   tell(session, kind) {

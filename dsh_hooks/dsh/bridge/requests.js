@@ -53,7 +53,7 @@ export function forwardRequests(bridge) {
     else if (request.purpose === 'agent') state.attempt = record
     const tap = new Tap()
     let outcome = { cancelled: true }
-    let usage, deadline, timedOut, iterator
+    let usage, deadline, timedOut, iterator, began
     try {
       const { wanted } = bridge
       const admission = await link.ask('admit', request, options.signal)
@@ -73,6 +73,10 @@ export function forwardRequests(bridge) {
         clearTimeout(deadline)
         if (done) return
         if (chunk.type === 'usage') usage = chunk.usage
+        else if (!began && chunk.type !== 'finish') {
+          began = true
+          if (admission?.awaitsRecovery) link.notify('answering', { id: request.id })
+        }
         if (chunk.type !== 'finish' || options.signal?.aborted) {
           yield chunk
         } else if (chunk.reason.kind !== 'error' && !(timedOut && chunk.reason.failure)) {
@@ -83,6 +87,7 @@ export function forwardRequests(bridge) {
           request.maxTokens ??= tap.maxTokens()
           const raw = timedOut ?? chunk.reason.failure
           const failure = failureToHost({ ...raw, message: tap.scrub(raw.message).toWellFormed() })
+          failure.billed = began === true || raw.code === 'EMPTY_RESPONSE'
           const question = { failure, response: timedOut ? null : tap.response(), provider: request.provider }
           record.failure = (await link.ask('classify', question)) ?? failure
           outcome = { failure: record.failure }

@@ -46,7 +46,7 @@ class ActivityRoutes:
         return Reply(
             {
                 "now": _milliseconds(host.clock.now()),
-                "plugins": sorted(host.registry.active),
+                "plugins": sorted(host.plugins.active),
                 "waits": {key: _describe(wait) for key, wait in host.activity.waits.items()},
             }
         )

@@ -3,8 +3,7 @@
 from typing import Any
 
 from dsh_hooks.host.host import Host
-from dsh_hooks.host.loading import BUILT_IN
-from dsh_hooks.host.manager import HOST_NAME
+from dsh_hooks.host.loading import BUILT_IN, HOST_NAME
 from dsh_hooks.model.routes import Reply, Route
 from dsh_hooks.model.secrets import redact
 from dsh_hooks.settings.fields import Field, SettingsError, Text
@@ -64,7 +63,7 @@ class SettingsRoutes:
 
     async def _cards(self, _: object = None) -> Reply:
         self._host.refresh()
-        registry, sections = self._host.registry, self._host.settings.sections
+        registry, sections = self._host.plugins, self._host.settings.sections
         active = [section for name, section in sections.items() if name in registry.active]
         cards = [_card(section) for section in [*sorted(active, key=_place), sections[HOST_NAME]]]
         return Reply({"ok": True, "plugins": cards, "refused": registry.refused})

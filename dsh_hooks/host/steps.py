@@ -1,0 +1,74 @@
+"""What has happened so far in each session's current step."""
+
+from collections import Counter, defaultdict
+
+from attrs import Factory, define
+
+from dsh_hooks.model.decisions import Stop
+from dsh_hooks.model.values import Attempts, Failure, Outcome, Request
+
+
+@define
+class RouteTries:
+    """One step's failures and retries on one route."""
+
+    retries: Counter[str] = Factory(Counter)
+    attempts: Attempts = Factory(lambda: Attempts(failed=0, alike=0))
+    kind: tuple[str, int | None] | None = None
+
+
+@define
+class Step:
+    turn: int
+    number: int
+    routes: defaultdict[str, RouteTries] = Factory(lambda: defaultdict(RouteTries))
+    timeouts: int = 0
+    stop: Stop | None = None
+
+
+class Steps:
+    """A step's counts end with the step, so any success clears them all."""
+
+    def __init__(self) -> None:
+        self.failing_routes: set[str] = set()
+        """The routes whose last request to end had failed."""
+        self._worked_routes: set[str] = set()
+        self._current: dict[str, Step] = {}
+
+    def of(self, request: Request) -> Step:
+        step = self._current.get(request.session.id)
+        if step is None or (step.turn, step.number) != (request.turn, request.step):
+            step = self._current[request.session.id] = Step(request.turn, request.step)
+        return step
+
+    def timeouts(self, request: Request) -> int:
+        step = self._current.get(request.session.id)
+        same = step is not None and (step.turn, step.number) == (request.turn, request.step)
+        return step.timeouts if step and same else 0
+
+    def finished(self, request: Request, outcome: Outcome) -> None:
+        if outcome.failure is not None:
+            self.failing_routes.add(request.route)
+            if request.purpose == "agent" and outcome.failure.code == "TIMEOUT":
+                self.of(request).timeouts += 1
+        elif not outcome.cancelled:
+            self.failing_routes.discard(request.route)
+            self._worked_routes.add(request.route)
+
+    def count(self, request: Request, failure: Failure, now: float) -> RouteTries:
+        """Add a failure of the step's own request."""
+        tries = self.of(request).routes[request.route]
+        before, kind = tries.attempts, (failure.code, failure.status)
+        alike = kind == tries.kind
+        tries.kind = kind
+        tries.attempts = Attempts(
+            before.failed + 1,
+            before.billed + failure.billed,
+            before.alike + 1 if alike else 1,
+            before.alike_since if alike else now,
+            request.route in self._worked_routes,
+        )
+        return tries
+
+    def end(self, session_id: str) -> Step | None:
+        return self._current.pop(session_id, None)
