@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 from attrs import define, field
@@ -12,6 +12,10 @@ from dsh_hooks.testing.faults import Status
 from dsh_hooks.testing.model import Call
 
 BARE = "Too many requests"
+
+
+def _bare(status: int) -> str:
+    return BARE if status == 429 else "Service unavailable"
 
 
 class Limit:
@@ -27,6 +31,43 @@ class Limit:
     def headers(self, call: Call) -> Mapping[str, str]:
         """Rate-limit headers for an accepted request."""
         return {}
+
+
+@define
+class Stacked(Limit):
+    """Several limits in a row, as in a chain of relays. The first to refuse a request answers."""
+
+    limits: Sequence[Limit]
+
+    def check(self, call: Call) -> Status | None:
+        for passed, limit in enumerate(self.limits):
+            if refusal := limit.check(call):
+                for earlier in self.limits[:passed]:
+                    earlier.finished(call)
+                return refusal
+        return None
+
+    def finished(self, call: Call) -> None:
+        for limit in self.limits:
+            limit.finished(call)
+
+    def headers(self, call: Call) -> Mapping[str, str]:
+        return {name: text for limit in self.limits for name, text in limit.headers(call).items()}
+
+
+@define
+class PromptCache(Limit):
+    """Refuses nothing, and reports as cached what a session's last answered request held."""
+
+    _cached: dict[str | None, int] = field(factory=dict, init=False)
+
+    def check(self, call: Call) -> Status | None:
+        call.cached_tokens = min(self._cached.get(call.session_id, 0), call.tokens)
+        return None
+
+    def finished(self, call: Call) -> None:
+        if call.answer is not None and call.working:
+            self._cached[call.session_id] = call.tokens
 
 
 @define
@@ -52,12 +93,13 @@ class ConcurrencyLimit(Limit):
 
     limit: int
     announce: bool = False
+    status: int = field(default=429, kw_only=True)
     _running: int = field(default=0, init=False)
 
     def check(self, call: Call) -> Status | None:
         if self._running >= self.limit:
             reason = f"Too many concurrent requests: the limit is {self.limit}."
-            return Status(429, reason if self.announce else BARE)
+            return Status(self.status, reason if self.announce else _bare(self.status))
         self._running += 1
         return None
 
@@ -76,6 +118,11 @@ class _Rate(Limit, ABC):
     """Give the numbers in headers and error text, with a `Retry-After`."""
     charge: float = field(default=0, kw_only=True)
     """The part of its cost that a refused request is charged."""
+    counts: Callable[[Call], int] | None = field(default=None, kw_only=True)
+    """Which of a request's tokens count, if not all of its input."""
+    header: str | None = field(default=None, kw_only=True)
+    """How the headers' names end, if not in the unit: `project-tokens`, for example."""
+    status: int = field(default=429, kw_only=True)
 
     @abstractmethod
     def _used(self, now: float) -> float: ...
@@ -92,7 +139,9 @@ class _Rate(Limit, ABC):
         return self.limit
 
     def cost(self, call: Call) -> int:
-        return call.tokens if self.unit == "tokens" else 1
+        if self.unit == "requests":
+            return 1
+        return self.counts(call) if self.counts else call.tokens
 
     def check(self, call: Call) -> Status | None:
         cost, used = self.cost(call), self._used(call.at)
@@ -102,22 +151,24 @@ class _Rate(Limit, ABC):
         if self.charge:
             self._add(call.at, cost * self.charge)
         if not self.announce:
-            return Status(429, BARE)
+            return Status(self.status, _bare(self.status))
         headers = dict(self.headers(call))
         if cost <= self.capacity:
             headers["retry-after"] = str(math.ceil(self._wait(call.at, self.capacity - cost)))
         per = "min" if self.seconds == 60 else f"{self.seconds:g} seconds"
         numbers = f"Limit {self.limit:.0f}, Used {used:.0f}, Requested {cost}"
-        return Status(429, f"Rate limit reached on {self.unit} per {per}: {numbers}.", headers)
+        reason = f"Rate limit reached on {self.unit} per {per}: {numbers}."
+        return Status(self.status, reason, headers)
 
     def headers(self, call: Call) -> Mapping[str, str]:
         if not self.announce:
             return {}
         remaining = max(0, math.floor(self.capacity - self._used(call.at)))
+        name = self.header or self.unit
         return {
-            f"x-ratelimit-limit-{self.unit}": f"{self.capacity:.0f}",
-            f"x-ratelimit-remaining-{self.unit}": str(remaining),
-            f"x-ratelimit-reset-{self.unit}": f"{self._wait(call.at, 0):.3f}s",
+            f"x-ratelimit-limit-{name}": f"{self.capacity:.0f}",
+            f"x-ratelimit-remaining-{name}": str(remaining),
+            f"x-ratelimit-reset-{name}": f"{self._wait(call.at, 0):.3f}s",
         }
 
 
