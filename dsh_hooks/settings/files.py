@@ -10,9 +10,10 @@ def dsh_home() -> Path:
 
 
 def write_private(path: Path, content: bytes) -> None:
-    """Replace a file atomically and durably. Only its owner can read the result."""
+    """Replace a file atomically and durably. It, and each folder made for it, is private."""
     path = path.resolve()  # Write through a symbolic link, not over it.
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for folder in reversed([each for each in path.parents if not each.exists()]):
+        folder.mkdir(mode=0o700, exist_ok=True)
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
     try:
         with os.fdopen(descriptor, "wb") as file:
