@@ -1,27 +1,48 @@
-"""Declaring a setting, and reading a value as people type it."""
+"""Declaring a setting, and describing it to the page and the command line."""
 
-import json
-import math
 import re
 import types
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, Literal, TypeVar
 
 import attrs
-import cattrs
 
-from dsh_hooks.model.wire import camel_case, converter
+from dsh_hooks.model.text import bilingual, chinese
+from dsh_hooks.model.wire import camel_case
 
 T = TypeVar("T")
 Text = str | tuple[str, str]
 """English, or English and Chinese."""
 
 _METADATA = "dsh_hooks"
-_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
-_BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
-_LARGEST_NUMBER = 2**53
+_SCALAR_KINDS = {bool: "boolean", int: "integer", float: "number", str: "text"}
+_NOUNS = {
+    "boolean": bilingual("true or false", "“true”或“false”"),
+    "integer": bilingual("a whole number", "整数"),
+    "number": bilingual("a number", "数字"),
+    "text": bilingual("text", "文本"),
+    "words": bilingual("a list", "列表"),
+    "rows": bilingual("a list", "列表"),
+    "json": bilingual("JSON of the right shape", "结构正确的 JSON"),
+}
+
+
+def joined(texts: Iterable[str], en: str = "; ", zh: str = "；") -> str:
+    """Texts in one line, with each language's own separator."""
+    texts = list(texts)
+    return bilingual(en.join(texts), zh.join(map(chinese, texts)))
+
+
+def listed(names: Iterable[object]) -> str:
+    return joined(map(str, names), ", ", "、")
+
+
+def about(subject: str, problem: str) -> str:
+    return bilingual(
+        "{subject}: {problem}", "{subject}：{problem}", subject=subject, problem=problem
+    )
 
 
 class SettingsError(ValueError):
@@ -29,7 +50,7 @@ class SettingsError(ValueError):
 
     def __init__(self, fields: Mapping[str, str]) -> None:
         self.fields = dict(fields)
-        self.messages = [f"{key}: {problem}" for key, problem in fields.items()]
+        self.messages = [about(key, problem) for key, problem in fields.items()]
         super().__init__("; ".join(self.messages))
 
 
@@ -44,14 +65,25 @@ def setting(
     presets: Sequence[float] = (),
     secret: bool = False,
 ) -> T:
-    """Declare a field of a plugin's `Settings` class.
+    """Declare a field of a plugin's `Settings` class, or of a class that one of its lists holds.
 
     In a file, a number out of range is clamped, or takes the default if `clamp` is off.
     The settings page offers `presets`. A `secret` can be set, but is never shown.
     """
-    options = {"label": label, "help": help, "minimum": minimum, "maximum": maximum}
-    options |= {"clamp": clamp, "presets": tuple(presets), "secret": secret}  # type: ignore[dict-item]
+    options = {
+        "label": _as_bilingual(label),
+        "help": _as_bilingual(help),
+        "minimum": minimum,
+        "maximum": maximum,
+        "clamp": clamp,
+        "presets": tuple(presets),
+        "secret": secret,
+    }
     return attrs.field(default=default, metadata={_METADATA: options})
+
+
+def _as_bilingual(text: Text) -> str:
+    return text if isinstance(text, str) else bilingual(*text)
 
 
 def fold(key: str) -> str:
@@ -59,21 +91,27 @@ def fold(key: str) -> str:
     return re.sub(r"[\s_-]", "", key).casefold()
 
 
-class OutOfRange(ValueError):
-    def __init__(self, message: str, nearest: float) -> None:
-        super().__init__(message)
-        self.nearest = nearest
+def is_literal(hint: Any) -> bool:
+    origin: object = typing.get_origin(hint)
+    return origin is Literal
+
+
+def item_type(hint: Any) -> Any:
+    """The type of the items of a `list[X]` or `tuple[X, ...]`, and `None` for any other type."""
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    is_list = origin is list or (origin is tuple and arguments[1:] == (...,))
+    return arguments[0] if is_list and arguments else None
 
 
 @attrs.frozen
 class Field:
-    """One setting of one plugin."""
+    """One setting of one plugin, or one column of a setting that is a list of objects."""
 
     name: str
     type: Any
-    default: Any
-    label: Text
-    help: Text = ""
+    default: Any = None
+    label: str = ""
+    help: str = ""
     minimum: float | None = None
     maximum: float | None = None
     clamp: bool = True
@@ -85,113 +123,60 @@ class Field:
         return camel_case(self.name)
 
     @property
+    def required(self) -> bool:
+        return self.default is attrs.NOTHING
+
+    @property
+    def nullable(self) -> bool:
+        is_union = typing.get_origin(self.type) in (types.UnionType, typing.Union)
+        return is_union and typing.get_args(self.type)[1:] == (types.NoneType,)
+
+    @property
+    def value_type(self) -> Any:
+        """The type, less its `| None`."""
+        return typing.get_args(self.type)[0] if self.nullable else self.type
+
+    @property
     def choices(self) -> tuple[Any, ...]:
-        return typing.get_args(self.type) if typing.get_origin(self.type) is Literal else ()
+        return typing.get_args(self.value_type) if is_literal(self.value_type) else ()
+
+    @property
+    def columns(self) -> "tuple[Field, ...]":
+        """The fields of each item, if this is a list of objects."""
+        item = item_type(self.value_type)
+        return fields_of(item) if isinstance(item, type) and attrs.has(item) else ()
 
     @property
     def kind(self) -> str:
-        simple = {bool: "boolean", int: "integer", float: "number", str: "text"}
-        return "choice" if self.choices else simple.get(self.type, "json")
+        """`boolean`, `integer`, `number`, `text`, `choice`, `words`, `rows` or `json`."""
+        if self.choices:
+            return "choice"
+        if self.columns:
+            return "rows"
+        if item_type(self.value_type) is str:
+            return "words"
+        return _SCALAR_KINDS.get(self.value_type, "json")
 
     @property
     def expected(self) -> str:
         """What a value must be, in words."""
         if self.choices:
-            return "one of " + ", ".join(map(str, self.choices))
-        if self.type not in (int, float):
-            return {"boolean": "true or false", "text": "text"}.get(self.kind, "valid JSON")
-        noun = "a whole number" if self.type is int else "a number"
-        if self.minimum is not None and self.maximum is not None:
-            return f"{noun} from {self.minimum} to {self.maximum}"
-        if self.minimum is not None:
-            return f"{noun} of at least {self.minimum}"
-        return noun if self.maximum is None else f"{noun} of at most {self.maximum}"
-
-    def read(self, given: object) -> Any:
-        """The typed value. Raises `ValueError`, whose message never repeats what was given."""
-        try:
-            value = _read(given, self.type)
-        except cattrs.BaseValidationError as error:
-            raise ValueError("; ".join(_explain(error))) from None
-        except _Misfit as error:
-            raise ValueError(str(error)) from None
-        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
-            raise ValueError(f"must be {self.expected}") from None
-        if self.minimum is not None and value < self.minimum:
-            raise OutOfRange(f"must be {self.expected}", self.minimum)
-        if self.maximum is not None and value > self.maximum:
-            raise OutOfRange(f"must be {self.expected}", self.maximum)
-        return value
-
-
-class _Misfit(ValueError):
-    """A list or an object has the wrong shape."""
-
-
-def _explain(error: BaseException) -> list[str]:
-    if isinstance(error, BaseExceptionGroup):
-        return [line for inner in error.exceptions for line in _explain(inner)]
-    return [str(error)]
-
-
-def _read(given: Any, wanted: Any) -> Any:
-    origin, arguments = typing.get_origin(wanted), typing.get_args(wanted)
-    if origin in (types.UnionType, typing.Union) and arguments[1:] == (type(None),):
-        return None if given is None else _read(given, arguments[0])
-    if wanted is bool:
-        return _BOOLEANS[str(given).strip().casefold()]
-    if wanted in (int, float):
-        number = float(str(given))
-        if not math.isfinite(number) or (wanted is int and not number.is_integer()):
-            raise ValueError
-        return wanted(max(-_LARGEST_NUMBER, min(number, _LARGEST_NUMBER)))
-    if wanted is str:
-        if isinstance(given, bool) or not isinstance(given, str | int):
-            raise TypeError
-        return str(given)
-    if origin is Literal:
-        return {fold(str(choice)): choice for choice in arguments}[fold(str(given))]
-    if isinstance(given, str) and given.lstrip().startswith(("[", "{")):
-        given = json.loads(given)
-    if origin in (tuple, list):
-        return origin(_read_item(item, arguments[0]) for item in _as_list(given))
-    if attrs.has(wanted):
-        return _read_object(given, wanted)
-    return converter.structure(given, wanted)
-
-
-def _as_list(given: object) -> Sequence[object]:
-    if isinstance(given, str):
-        return [item.strip() for item in given.split(",") if item.strip()]
-    return given if isinstance(given, list | tuple) else [given]
-
-
-def _read_item(given: object, wanted: Any) -> Any:
-    try:
-        return Field("item", wanted, None, "").read(given)
-    except ValueError as error:
-        raise _Misfit(f"an item {error}") from None
-
-
-def _read_object(given: object, wanted: type) -> Any:
-    known = {fold(field.name): field for field in fields_of(wanted)}
-    keys = ", ".join(field.key for field in known.values())
-    if not isinstance(given, dict) or not known.keys() >= {fold(key) for key in given}:
-        raise _Misfit(f"must be an object with keys among {keys}")
-    values = {}
-    for key, value in given.items():
-        field = known[fold(key)]
-        try:
-            values[field.name] = field.read(value)
-        except ValueError as error:
-            raise _Misfit(f"has a bad {field.key}, which {error}") from None
-    for field in known.values():
-        if field.default is attrs.NOTHING and field.name not in values:
-            raise _Misfit(f"needs the key {field.key}")
-    try:
-        return wanted(**values)
-    except (ValueError, TypeError) as error:
-        raise _Misfit(f"is not valid: {error}") from None
+            return bilingual("one of {names}", "以下之一：{names}", names=listed(self.choices))
+        if attrs.has(self.value_type):
+            keys = listed(field.key for field in fields_of(self.value_type))
+            return bilingual(
+                "an object with keys among {keys}", "对象，可用的键：{keys}", keys=keys
+            )
+        match self.minimum, self.maximum:
+            case None, None:
+                return _NOUNS[self.kind]
+            case _, None:
+                words = "{noun} of at least {low}", "不小于 {low} 的{noun}"
+            case None, _:
+                words = "{noun} of at most {high}", "不大于 {high} 的{noun}"
+            case _:
+                words = "{noun} from {low} to {high}", "介于 {low} 和 {high} 之间的{noun}"
+        return bilingual(*words, noun=_NOUNS[self.kind], low=self.minimum, high=self.maximum)
 
 
 def _holds_secret(kind: Any, outer: tuple[Any, ...] = ()) -> bool:

@@ -4,7 +4,16 @@ import asyncio
 from pathlib import Path
 from typing import Any
 
-from dsh_hooks import Context, Postpone, Reply, Route, SettingsError, Stop, UnknownSession
+from dsh_hooks import (
+    Context,
+    Postpone,
+    Reply,
+    Route,
+    SettingsError,
+    Stop,
+    UnknownSession,
+    bilingual,
+)
 from dsh_migrate_on_429.handoff.message import Budget
 from dsh_migrate_on_429.handoff.migration import Plan
 from dsh_migrate_on_429.runner import Runner, urgent_migration
@@ -66,6 +75,7 @@ class Api:
                 "migrating": watch.migrating,
                 "migrated": watch.successor is not None,
                 "migratedTo": watch.successor,
+                "taskAt": self._task_at(session_id),
             }
             for session_id, watch in watches.items()
         }
@@ -82,6 +92,15 @@ class Api:
             }
         )
 
+    def _task_at(self, session_id: str) -> str:
+        """The session that has this one's task now, after any number of migrations."""
+        passed = {session_id}
+        while successor := self._runner.watches.peek(session_id).successor:
+            if successor in passed:
+                break
+            passed.add(session_id := successor)
+        return session_id
+
     async def _handoff(self, query: Body) -> Reply:
         # Only files that a record names, so that this route can read nothing else.
         file = query.get("file")
@@ -89,7 +108,10 @@ class Api:
             path = self._runner.records.folder / Path(file).name
             if path.is_file():
                 return Reply({"ok": True, "text": path.read_text("utf-8", "replace")})
-        return Reply.error(404, "no recent migration has this handoff file")
+        return Reply.error(
+            404,
+            bilingual("no recent migration has this handoff file", "最近的迁移中没有这份交接文档"),
+        )
 
     async def _preview(self, query: Body) -> Reply:
         try:
@@ -107,11 +129,16 @@ class Api:
         saved = self._store.values(self._context.name)
         return {key: saved[key] for key in keys if key in saved}
 
-    async def _toggle(self, _: Body) -> Reply:
-        return Reply(self._save({"enabled": not self._context.settings.enabled}, ("enabled",)))
+    def _switch(self, key: str, body: Body) -> Reply:
+        """Set a switch to the value in the body. With none there, turn it over."""
+        value = body.get(key, not self._store.values(self._context.name)[key])
+        return Reply(self._save({key: value}, (key,)))
 
-    async def _toggle_quick(self, _: Body) -> Reply:
-        return Reply(self._save({"quickOn": not self._context.settings.quick_on}, ("quickOn",)))
+    async def _toggle(self, body: Body) -> Reply:
+        return self._switch("enabled", body)
+
+    async def _toggle_quick(self, body: Body) -> Reply:
+        return self._switch("quickOn", body)
 
     async def _hide_button(self, body: Body) -> Reply:
         if not isinstance(body.get("hidden"), bool):
@@ -128,26 +155,32 @@ class Api:
         if not isinstance(body.get("sessionId", ""), str | None):
             return Reply.error(400, "sessionId must be text")
         if not self._context.settings.enabled:
-            return Reply.error(400, "migration is disabled")
+            return Reply.error(400, bilingual("migration is disabled", "迁移的总开关已关闭"))
         if session_id is None:
-            return Reply.error(404, "there is no active session")
+            return Reply.error(404, bilingual("there is no active session", "没有活动的会话"))
         try:
             state = await self._context.harness.inspect(session_id)
-        except UnknownSession as error:
-            return Reply.error(404, str(error))
+        except UnknownSession:
+            words = "there is no session {session}", "没有会话 {session}"
+            return Reply.error(404, bilingual(*words, session=session_id))
         watch = self._runner.watches[session_id]
         if watch.migrating:
-            return Reply.error(409, "the session is being migrated")
+            return Reply.error(409, bilingual("the session is being migrated", "会话正在迁移"))
         if watch.successor is not None:
-            return Reply.error(409, f"the session's task has moved to {watch.successor}")
+            words = "the session's task has moved to {session}", "此会话的任务已移至 {session}"
+            return Reply.error(409, bilingual(*words, session=self._task_at(session_id)))
         if state.session.awaited and state.running:
-            return Reply.error(409, "a caller awaits this session; it is handed off when it fails")
+            words = (
+                "a caller awaits this session; it is handed off when it fails",
+                "有调用方在等待此会话，它只在失败时交接",
+            )
+            return Reply.error(409, bilingual(*words))
         if state.turn == 0:
-            return Reply.error(409, "the session has no task yet")
+            return Reply.error(409, bilingual("the session has no task yet", "此会话还没有任务"))
         permitted = asyncio.get_running_loop().create_future()
         migration = self._runner.start(
             urgent_migration(state),
-            Plan(session_id, "the user asked for it", self._budget()),
+            Plan(session_id, bilingual("the user asked for it", "用户手动发起"), self._budget()),
             patient=False,
             on_permit=lambda: permitted.set_result(None),
         )

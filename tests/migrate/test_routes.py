@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dsh_hooks.model.routes import answer
+from dsh_hooks.dsh.http.router import answer
 from dsh_hooks.testing import Status, file_task
 
 
@@ -30,6 +30,7 @@ def test_state_has_the_documented_shape(rig, start, call):
         "migrating": False,
         "migrated": False,
         "migratedTo": None,
+        "taskAt": session,
     }
     assert state["bySession"] == {session: counts}
     assert (state["activeSessionId"], state["maxFailures"], state["maxRequest429s"]) == (

@@ -1,12 +1,14 @@
 import json
 from typing import Literal
 
+import attrs
 import pytest
 from attrs import frozen
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_hooks import SettingsError, setting
+from dsh_hooks import SettingsError, bilingual, setting
+from dsh_hooks.model.text import chinese
 from dsh_hooks.settings.store import SettingsStore
 from dsh_hooks.signals import Waiting
 from dsh_hooks.testing import Cut
@@ -124,6 +126,127 @@ def test_a_secret_is_saved_but_never_shown(tmp_path):
     store.save("sample", {"url": "https://example.test/hook/abc"})
     assert section.value.url == "https://example.test/hook/abc"
     assert "abc" not in json.dumps(store.values("sample"))
+
+
+@frozen
+class Account:
+    name: str = setting(attrs.NOTHING, ("Name", "名称"))
+    weight: int | None = setting(None, ("Weight", "权重"), minimum=1)
+
+    def __attrs_post_init__(self):
+        if self.name.startswith("!"):
+            raise ValueError(f"{self.name} is reserved")
+
+
+@frozen
+class Nested:
+    accounts: tuple[Account, ...] = setting((), "Accounts")
+    hidden: tuple[Account, ...] = setting((), "Hidden", secret=True)
+    keys: dict[str, int] = setting(attrs.Factory(dict), "Keys", secret=True)
+    low: int = setting(1, "Low")
+    high: int = setting(5, "High")
+
+    def __attrs_post_init__(self):
+        if self.low > self.high:
+            raise ValueError(bilingual("low is above high", "下限高于上限"))
+
+
+@pytest.fixture
+def nested(tmp_path):
+    store = SettingsStore(tmp_path, {})
+    store.add("nested", Nested)
+    return store
+
+
+def refusal(store, name, **values):
+    with pytest.raises(SettingsError) as refused:
+        store.save(name, values)
+    [problem] = refused.value.fields.values()
+    return problem
+
+
+@pytest.mark.parametrize(
+    ("given", "english", "in_chinese"),
+    [
+        ([{"name": "a"}, {}], "row 2: “Name” (name) is missing", "第 2 行：“名称”（name）未填写"),
+        (
+            [{"NAME": "a", "weight": 0}],
+            "row 1: “Weight” (weight) must be a whole number of at least 1",
+            "第 1 行：“权重”（weight）必须是不小于 1 的整数",
+        ),
+        (
+            [{"name": "a", "wieght": 2}],
+            "row 1: wieght is not one of the keys name, weight",
+            "第 1 行：没有 wieght 这个键，可用的键：name、weight",
+        ),
+        (
+            ["a"],
+            "row 1: must be an object with keys among name, weight",
+            "第 1 行：必须是对象，可用的键：name、weight",
+        ),
+        (
+            '[\n{"name"： "a"}]',
+            "is not valid JSON at line 2, column 8: Expecting ':' delimiter",
+            "不是有效的 JSON，错误在第 2 行第 8 列",
+        ),
+    ],
+)
+def test_a_refusal_names_the_place_in_both_languages(nested, given, english, in_chinese):
+    problem = refusal(nested, "nested", accounts=given)
+    assert (problem, chinese(problem)) == (english, in_chinese)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"hidden": [{"name": "!sesame"}]},
+        {"hidden": [{"name": "a", "sesame": 1}]},
+        {"hidden": [{"name": "a", "weight": "sesame"}]},
+        {"hidden": '[{"name": sesame}]'},
+        {"keys": {"sesame": "many"}},
+        {"keys": '{"sesame": 1, "sesame": 2}'},
+    ],
+)
+def test_a_refusal_never_repeats_a_secret(nested, values):
+    problem = refusal(nested, "nested", **values)
+    assert "sesame" not in problem + chinese(problem)
+
+
+def test_a_long_list_of_mistakes_is_told_in_short(nested):
+    assert refusal(nested, "nested", accounts=[{}] * 5000).count("is missing") == 5
+
+
+def test_values_that_a_validator_compares_are_checked_together(nested):
+    assert chinese(refusal(nested, "nested", low=4, high=3)) == "无效：下限高于上限"
+    nested.save("nested", {"low": 10, "high": 20})
+    section = nested.section("nested")
+    assert (section.value.low, section.value.high, section.problems) == (10, 20, [])
+
+
+@pytest.mark.parametrize("typed", ["a, b", "a，b", "a、b", " a ，\r\nb，"])
+def test_a_list_takes_chinese_commas_too(tmp_path, typed):
+    assert load(tmp_path, {"names": typed})[1].value.names == ("a", "b")
+
+
+def test_only_offered_names_can_be_saved_and_others_in_a_file_are_reported(tmp_path):
+    store, section = load(tmp_path, {"names": ["ann", "gone"]})
+    section.offer("names", ["ann", "bo-bo"])
+    assert section.value.names == ("ann", "gone")
+    assert section.problems == [
+        f"{section.path}: names: there is no “gone”; choose from ann, bo-bo"
+    ]
+    assert refusal(store, "sample", names="ann bo").startswith("there is no “ann bo”; choose")
+    store.save("sample", {"names": "Bo_Bo"})
+    assert section.problems == []
+
+
+@pytest.mark.parametrize("mistake", [" ", "\u3000", "[redacted]"])
+def test_a_secret_is_not_replaced_by_a_blank_or_its_mask_but_can_be_cleared(tmp_path, mistake):
+    store, section = load(tmp_path, row={"url": "from the patch file"})
+    refusal(store, "sample", url=mistake)
+    assert section.value.url == "from the patch file"
+    store.save("sample", {"url": ""})
+    assert store.values("sample")["url"] == ""
 
 
 JSON = st.recursive(

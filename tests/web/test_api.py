@@ -87,7 +87,11 @@ def test_the_state_has_the_documented_shape(dsh):
     assert (state["activeSessionId"], state["maxFailures"]) == (session, 3)
     assert (state["maxRequest429s"], state["globalCooldownMs"]) == (6, 60_000)
     idle = {"turnStreak": 0, "request429s": 0, "migrating": False}
-    assert state["bySession"][session] == idle | {"migrated": False, "migratedTo": None}
+    assert state["bySession"][session] == idle | {
+        "migrated": False,
+        "migratedTo": None,
+        "taskAt": session,
+    }
     assert {"active", "until", "cooldownMs", "inflight", "lastMigrationAt"} <= {
         *state["globalCooldown"]
     }

@@ -17,7 +17,8 @@ export function forwardRoutes({ ctx, link }) {
     // One byte too many is enough for the host to refuse the body.
     const body = Buffer.from(await request.arrayBuffer()).toString('base64', 0, announced.maxBodyBytes + 1)
     try {
-      return reply(await link.call('http', { method: request.method, path, query: Object.fromEntries(searchParams), body }))
+      const [query, language] = [Object.fromEntries(searchParams), request.headers.get('accept-language')]
+      return reply(await link.call('http', { method: request.method, path, query, body, language }))
     } catch (error) {
       const down = error instanceof HostDown
       return reply({ status: down ? 503 : 500, body: { ok: false, error: down ? 'the Python host is not running' : error.message } })
