@@ -18,8 +18,10 @@ from dsh_hooks.testing.limits import (
     ConcurrencyLimit,
     FixedWindow,
     Limit,
+    PromptCache,
     SizeLimit,
     SlidingWindow,
+    Stacked,
     TokenBucket,
 )
 from dsh_hooks.testing.memory import MemoryHarness
@@ -42,6 +44,7 @@ __all__ = [
     "Garbled",
     "Limit",
     "MemoryHarness",
+    "PromptCache",
     "Provider",
     "ProviderServer",
     "Reset",
@@ -49,6 +52,7 @@ __all__ = [
     "Rig",
     "SizeLimit",
     "SlidingWindow",
+    "Stacked",
     "Stall",
     "Status",
     "StreamError",

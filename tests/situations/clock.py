@@ -1,0 +1,66 @@
+"""A clock that keeps the wall clock's pace while anything works, and skips the waits.
+
+On a clock that is always fast, a busy machine would make timeouts fire early.
+"""
+
+import asyncio
+import time
+
+from dsh_hooks.model.clock import Clock
+from dsh_hooks.testing import Stall
+
+TICK = 0.004
+STREAM_SPEED = 5
+STALL_SPEED = 100
+DELIVERY_SECONDS = 0.5
+"""Real time that dsh gets to read the start of a stream."""
+
+
+class SkippingClock(Clock):
+    """For the host. Its timers must run on `new_loop()`."""
+
+    skipped = 0.0
+
+    def now(self):
+        return time.time() + self.skipped
+
+    def new_loop(self):
+        loop = asyncio.new_event_loop()
+        loop.time = lambda: time.monotonic() + self.skipped
+        return loop
+
+    async def skip_waits(self, peer, provider):
+        idle_seconds, streaming, streaming_since = 0, None, 0
+        while True:
+            await asyncio.sleep(TICK)
+            call = next((each for each in provider.calls[-5:] if each.ended_at is None), None)
+            if call is not streaming:
+                streaming, streaming_since = call, time.monotonic()
+            if call is not None:
+                idle_seconds = 0
+                if time.monotonic() - streaming_since > DELIVERY_SECONDS:
+                    speed = STALL_SPEED if isinstance(call.fault, Stall) else STREAM_SPEED
+                    self.skipped += TICK * speed
+            elif _dsh_awaits_the_host(peer):
+                # Strides grow with the wait, which therefore ends at most a tenth late.
+                stride = max(idle_seconds / 10, 0.02)
+                idle_seconds += stride
+                self.skipped += stride
+            else:
+                idle_seconds = 0
+
+
+class FollowingClock(Clock):
+    """For the provider, whose server has a loop of its own."""
+
+    def __init__(self, leader):
+        self.now = leader.now
+
+    async def sleep(self, seconds):
+        until = self.now() + seconds
+        while self.now() < until:
+            await asyncio.sleep(TICK)
+
+
+def _dsh_awaits_the_host(peer):
+    return peer._served and not peer._calls
