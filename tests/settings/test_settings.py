@@ -1,4 +1,5 @@
 import json
+from collections.abc import Mapping
 from typing import Literal
 
 import attrs
@@ -142,7 +143,7 @@ class Account:
 class Nested:
     accounts: tuple[Account, ...] = setting((), "Accounts")
     hidden: tuple[Account, ...] = setting((), "Hidden", secret=True)
-    keys: dict[str, int] = setting(attrs.Factory(dict), "Keys", secret=True)
+    keys: Mapping[str, int] = setting(attrs.Factory(dict), "Keys", secret=True)
     low: int = setting(1, "Low")
     high: int = setting(5, "High")
 
