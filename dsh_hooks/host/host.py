@@ -1,7 +1,7 @@
 """The host: a harness tells it what happens, hooks decide, and it does the waiting."""
 
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -14,6 +14,7 @@ from dsh_hooks.host.context import PluginContext
 from dsh_hooks.host.dispatch import Asked
 from dsh_hooks.host.events import Signals
 from dsh_hooks.host.guard import Guard
+from dsh_hooks.host.journal import Journal
 from dsh_hooks.host.loading import installed
 from dsh_hooks.host.logs import log
 from dsh_hooks.host.manager import PluginManager
@@ -80,6 +81,9 @@ class Host:
         self._signals = Signals()
         self.emit = self._signals.emit
         self.activity = Activity(self.clock, self._signals)
+        self.journal = Journal(self.home, self.clock)
+        for kind in Journal.SIGNALS:
+            self._signals[kind].connect(self.journal.observe)
         self.tasks = Tasks(lambda session_id: self.hook.previous_session(session_id=session_id))
         self._steps = Steps()
         self._faults = faults
@@ -111,6 +115,7 @@ class Host:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self.journal.close()
         await self.plugins.close()
         await self.activity.drain()
 
@@ -162,12 +167,19 @@ class Host:
     async def settle(self, session_id: str) -> None:
         await self.activity.settle(session_id)
 
+    def tokens_used(self, task: str) -> int:
+        return self.journal.tokens_used(task)
+
+    def lost_continues(self) -> dict[str, float]:
+        return self.journal.lost_continues()
+
     @asynccontextmanager
     async def permit(self, action: Action) -> AsyncIterator[Postpone | None]:
         succeeded = False
         try:
             objection = await self.hook.permit_action(action=action)
-            yield objection
+            with self.journal.acting(action) if objection is None else nullcontext():
+                yield objection
             succeeded = objection is None
         finally:
             self.hook.action_finished(action=action, succeeded=succeeded)
@@ -189,6 +201,7 @@ class Host:
     # For the harness, in the order of a request's life.
 
     def session_event(self, session: Session, event: SessionEvent) -> None:
+        self.journal.session_event(session, event)
         self.hook.session_event(session=session, event=event)
         if event.kind == "closed":
             self._steps.end(session.id)
@@ -265,6 +278,7 @@ class Host:
 
     def request_finished(self, request: Request, outcome: Outcome) -> None:
         self._steps.finished(request, outcome)
+        self.journal.request_finished(request, outcome)
         if outcome.succeeded and request.purpose == "agent":
             self.activity.log.step_succeeded(request.session.id)
         self.hook.request_finished(request=request, session=request.session, outcome=outcome)
@@ -328,6 +342,7 @@ class Host:
         step = self._steps.end(session.id)
         if step is not None and step.stop is not None:
             end = evolve(end, stop_reason=step.stop.reason)
+        self.journal.turn_end(session, end)
         self.hook.turn_end(session=session, end=end)
         if end.failure and not end.stop_reason and not self.activity.has_work(session.id):
             self.emit(GaveUp(session.id, f"{end.failure.code}: {end.failure.message}"))

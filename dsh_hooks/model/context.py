@@ -52,6 +52,12 @@ class HostServices(Protocol):
     async def give_up(self, session_id: str, reason: str) -> None:
         """Tell the user why work has stopped. A hook that can answer `Stop` does that instead."""
 
+    def tokens_used(self, task: str) -> int:
+        """The input and output billed so far for a `Session.task`, also before a restart."""
+
+    def lost_continues(self) -> dict[str, float]:
+        """The sessions whose continue was pending when a host ended, and when each is due."""
+
     def classify_failure(
         self, failure: Failure, response: Response | None, provider: str = ""
     ) -> Failure:
