@@ -1,6 +1,7 @@
 // Reads live and stored sessions for the host, and changes nothing.
 import { OUR_MESSAGE, turnEndToHost } from './events.js'
-import { Outline } from './outline.js'
+import { Logs } from './logs.js'
+import { textOf as describeBlocks, transcriptCommands } from './transcript.js'
 
 const PAGE_EVENTS = 2000
 const CLIP = 300
@@ -70,15 +71,7 @@ export function historyCommands(bridge) {
   const readers = new Map()
   bridge.link.on('down', () => readers.clear())
 
-  async function load(sessionId) {
-    const live = ctx.sessions.get(sessionId)
-    if (live) return { session: live.header, events: live.snapshotEvents(), inheritedEventCount: live.inheritedEventCount }
-    try {
-      return await (await bridge.service('sessionQuery')).readSession(sessionId)
-    } catch (error) {
-      throw ctx.get('sessionQuery') && !/NOT_FOUND/.test(error.code) ? error : bridge.unknown(sessionId)
-    }
-  }
+  bridge.logs = new Logs(bridge)
 
   function tiesOf(agent) {
     const working = ({ owner, status }) => owner === agent.id && (status === 'running' || status === 'stopping')
@@ -91,10 +84,11 @@ export function historyCommands(bridge) {
   }
 
   return {
+    ...transcriptCommands(bridge),
+
     async inspect({ sessionId }) {
-      const { session: header, events } = await load(sessionId)
-      const [agent, live] = [ctx.agents.get(sessionId), ctx.sessions.get(sessionId)]
-      const outline = live ? bridge.outlineOf(live) : new Outline().catchUp(events)
+      const { header, outline } = await bridge.logs.of(sessionId)
+      const agent = ctx.agents.get(sessionId)
       const end = outline.latest('turn/end')
       return {
         session: bridge.describe(header),
@@ -102,6 +96,7 @@ export function historyCommands(bridge) {
         cwd: outline.latest('working-directory/change')?.cwd ?? header.cwd,
         preset: outline.latest('agent-preset/selected')?.agentPreset ?? header.agentPreset,
         permissions: outline.latest('sandbox/mode')?.mode,
+        created: header.createdAt / 1000,
         live: agent !== undefined,
         running: agent?.status === 'running',
         ties: agent ? tiesOf(agent) : [],
@@ -109,7 +104,9 @@ export function historyCommands(bridge) {
         lastEnd: end ? turnEndToHost(end) : null,
         queued: outline.queued.map(({ id, source, content }) => ({
           id,
-          text: textOf(content),
+          source: source.kind,
+          blocks: content.map(({ type }) => type),
+          text: describeBlocks(ctx, content),
           plain: source.kind === 'user' && content.every(({ type }) => type === 'text'),
         })),
       }
@@ -118,15 +115,14 @@ export function historyCommands(bridge) {
     /** One page a call, so that a long history blocks neither process. */
     async history({ sessionId, readerId }) {
       if (!readers.has(readerId)) {
-        const { session, events, inheritedEventCount } = await load(sessionId)
+        const { header: session, events, inheritedEventCount } = await bridge.logs.of(sessionId)
         const inherited = session.origin === 'subagent' ? inheritedEventCount : 0
         readers.set(readerId, { events, inherited, at: 0, messages: 0, questions: new Set() })
       }
       const reader = readers.get(readerId)
       const page = reader.events.slice(reader.at, (reader.at += PAGE_EVENTS))
+      if (reader.at >= reader.events.length) readers.delete(readerId)
       return { entries: page.flatMap((event) => entryOf(event, reader) ?? []), more: reader.at < reader.events.length }
     },
-
-    closeHistory: ({ readerId }) => readers.delete(readerId),
   }
 }

@@ -1,6 +1,7 @@
 // Carries out the host's commands on sessions.
 import { randomUUID } from 'node:crypto'
-import { createSuccessor, handOver } from './succession.js'
+import { replacing } from './formats.js'
+import { createSuccessor, discardQueued, handOver, noteObservedFiles } from './succession.js'
 
 const HOOK_CAUSE = { kind: 'hook', reason: 'dsh-hooks is handing this session off' }
 const STANDING_SOURCES = new Set(['agent-instructions', 'skill-catalog'])
@@ -10,6 +11,16 @@ const userMessage = ({ id, text }) => ({ id, role: 'user', content: [{ type: 'te
 export function sessionCommands(bridge) {
   const { ctx, link } = bridge
   const suspensions = new Map()
+  noteObservedFiles(bridge)
+
+  /** A handoff, with the images and files of the session's messages that it names. */
+  function withAttachments({ events }, message) {
+    const ids = new Set(message.attachmentsOf)
+    const named = ids.size > 0 ? events.filter(({ type, data }) => type === 'user/message' && ids.has(data.id)) : []
+    const attached = named.flatMap(({ data }) => data.content).filter(({ type }) => type === 'image' || type === 'file')
+    const plain = userMessage(message)
+    return { ...plain, content: [...plain.content, ...attached] }
+  }
 
   /** In the web profile a session is only loaded once something needs it. */
   async function agentOf(sessionId) {
@@ -29,7 +40,7 @@ export function sessionCommands(bridge) {
   function release({ sessionId }) {
     const suspension = suspensions.get(sessionId)
     // Released any sooner, the session would start on a queue that its successor has too.
-    suspension?.resolve(suspension.handingOver?.catch(() => {}))
+    suspension?.resolve(suspension.handingOver?.then((moveLateMessages) => moveLateMessages()).catch(() => {}))
     suspensions.delete(sessionId)
   }
   link.on('down', () => [...suspensions.keys()].forEach((sessionId) => release({ sessionId })))
@@ -84,30 +95,33 @@ export function sessionCommands(bridge) {
       await state.opening
     },
 
-    async handOver({ sessionId, successorId, message, drop }) {
+    async handOver({ sessionId, successorId, message, drop, stopped }) {
       const [old, successor] = [await agentOf(sessionId), await agentOf(successorId)]
+      const handoff = withAttachments(await bridge.logs.of(sessionId), message)
       const suspension = suspensions.get(sessionId)
       if (suspension === undefined) throw new Error('the session is no longer suspended')
-      suspension.handingOver = handOver(bridge, old, successor, userMessage(message), drop)
+      suspension.handingOver = handOver(bridge, old, successor, handoff, drop, stopped)
       await suspension.handingOver
     },
 
+    discardQueued: ({ sessionId, ids }) => discardQueued(bridge, sessionId, ids),
+
     async replaceHistory({ sessionId, message }) {
       const { session } = await agentOf(sessionId)
+      const log = await bridge.logs.of(sessionId)
       const nodes = [...session.surface.nodes]
-      if (session.eventAt(nodes[0]).type === 'system/message') nodes.shift()
-      const surfaceOp = { op: 'replace', startSeq: nodes[0], endSeq: nodes.at(-1) }
-      const standing = nodes.map((seq) => session.eventAt(seq).data).filter(({ source }) => STANDING_SOURCES.has(source?.kind))
-      session.append('user/message', userMessage(message), { surfaceOp, sourceEventSeqs: nodes })
+      if (log.events[nodes[0]].type === 'system/message') nodes.shift()
+      const standing = nodes.map((seq) => log.events[seq].data).filter(({ source }) => STANDING_SOURCES.has(source?.kind))
+      session.append('user/message', withAttachments(log, message), replacing(session, nodes))
       // dsh would put these back only at the next step, and this one would go without.
       for (const each of standing) session.append('user/message', { ...each, id: randomUUID() }, { surfaceOp: 'append' })
     },
 
     /** A finished command is the one thing that dsh shows in the chat and keeps from the model. */
-    note({ sessionId, text }) {
+    note({ sessionId, text, zh }) {
       const session = ctx.sessions.get(sessionId)
       const commandId = `dsh-hooks-${randomUUID()}`
-      session?.append('command/run', { commandId, name: 'dsh-hooks', source: { kind: 'user' } })
+      session?.append('command/run', { commandId, name: 'dsh-hooks', ...(zh && zh !== text && { args: zh }), source: { kind: 'user' } })
       session?.append('command/done', { commandId, kind: 'success', text })
     },
 
