@@ -1,0 +1,140 @@
+// @ts-check
+// Shows the host bounded samples of a model's output: while it streams, and when it is over.
+
+// The same as in model/answers.py.
+const SAMPLE_INTERVAL_MS = 2000
+const SAMPLE_LENGTH = 16_000
+const ECHO_MESSAGES = 20
+const STOP_REASON = /[{,]\s*"(?:stop_reason|finish_reason|finishReason)"\s*:\s*"(\w{1,60})"/g
+/** @type {Record<string, string>} */
+const PARTS = { reasoning: 'reasoning', text: 'text', 'tool-call': 'arguments' }
+
+/**
+ * @typedef {{ code: string, message: string }} Failure
+ * @typedef {{ type: string, text?: string }} Block
+ * @typedef {{ role: string, content: Block[] }} Message
+ */
+
+/** @param {Block[]} content */
+export const textOf = (content) => content.map((block) => block.text ?? '').join('')
+
+/** @param {string} text */
+function bothEnds(text) {
+  const half = SAMPLE_LENGTH / 2
+  return text.length > SAMPLE_LENGTH ? `${text.slice(0, half - 1)}…${text.slice(-half)}` : text
+}
+
+/** One request's output so far. */
+export class Watch {
+  /** @type {Failure | undefined} Why the host wants the request abandoned. */
+  failure
+  text = ''
+  /** @type {Block[]} The blocks that have ended. */
+  blocks = []
+  /** @type {string | undefined} */
+  #part
+  #tail = ''
+  #length = 0
+  #toolCalls = 0
+  /** @type {ReturnType<typeof setInterval> | undefined} */
+  #timer
+  #bridge
+  #request
+  #options
+  #tap
+
+  /**
+   * @param {any} bridge
+   * @param {{ id: string }} request
+   * @param {{ messages: Message[], tools?: { name: string }[], signal?: AbortSignal }} options
+   * @param {import('./tap.js').Tap} tap
+   */
+  constructor(bridge, request, options, tap) {
+    this.#bridge = bridge
+    this.#request = request
+    this.#options = options
+    this.#tap = tap
+  }
+
+  start() {
+    this.#timer = setInterval(() => this.#sampleStream(), SAMPLE_INTERVAL_MS).unref()
+  }
+
+  stop() {
+    clearInterval(this.#timer)
+    this.#timer = undefined
+  }
+
+  /**
+   * This runs for every token, so it only joins and counts.
+   * @param {any} chunk
+   */
+  add(chunk) {
+    const piece = chunk.text ?? chunk.argumentsDelta
+    if (piece !== undefined) {
+      this.#tail += piece
+      this.#length += piece.length
+      if (chunk.type === 'text-delta') this.text += piece
+    } else if (chunk.type === 'block-start') {
+      this.#part = PARTS[chunk.blockType]
+      if (chunk.blockType === 'tool-call') this.#toolCalls++
+    } else if (chunk.type === 'block-end') this.blocks.push(chunk.block)
+  }
+
+  #output() {
+    this.#tail = this.#tail.slice(-SAMPLE_LENGTH)
+    return { part: this.#part, tail: this.#safe(this.#tail), length: this.#length }
+  }
+
+  /** @param {string} text */
+  #safe(text) {
+    return this.#tap.scrub(text).toWellFormed()
+  }
+
+  async #sampleStream() {
+    const { link, wanted } = this.#bridge
+    if (!wanted.has('check_stream')) return
+    const failure = await link.ask('checkStream', { id: this.#request.id, sample: this.#output() })
+    if (!failure || this.#timer === undefined) return
+    this.failure = failure
+    this.#tap.abort(new Error(failure.message))
+  }
+
+  /**
+   * Asks the host about an answer that is over, unless it will run a tool or was never begun.
+   * @param {string} kind dsh's kind of finish.
+   * @param {Failure | undefined} failure
+   * @param {{ inputTokens?: number, outputTokens?: number }} usage
+   * @param {{ text: string, count: number } | undefined} earlier The parts before this one.
+   * @returns {Promise<{ failure?: Failure, goOn?: string } | undefined> | undefined}
+   */
+  check(kind, failure, { inputTokens, outputTokens }, earlier) {
+    this.stop()
+    const ending = failure ? 'error' : kind === 'max-tokens' ? 'limit' : 'stop'
+    const runsTools = ending === 'stop' && this.#toolCalls > 0
+    const refused = failure && this.#part === undefined && !(this.#tap.status < 300)
+    if (runsTools || refused || !this.#bridge.wanted.has('check_answer')) return
+    const answer = {
+      text: this.#safe(bothEnds((earlier?.text ?? '') + this.text)),
+      ending,
+      stopReason: [...(this.#tap.response()?.body ?? '').matchAll(STOP_REASON)].at(-1)?.[1],
+      failure,
+      output: this.#output(),
+      // Python counts an emoji once, and JavaScript twice.
+      textLength: this.text.length > SAMPLE_LENGTH ? this.text.length : Array.from(this.text).length,
+      toolCalls: this.#toolCalls,
+      inputTokens,
+      outputTokens,
+      continuations: earlier?.count,
+      tools: this.#options.tools?.map(({ name }) => name),
+      echoed: this.#isEchoed(),
+    }
+    return this.#bridge.link.ask('checkAnswer', { request: this.#request, answer }, this.#options.signal)
+  }
+
+  #isEchoed() {
+    const text = this.text.trim()
+    const recent = this.#options.messages.slice(-ECHO_MESSAGES).filter(({ role }) => role !== 'assistant')
+    return text !== '' && recent.some(({ content }) => textOf(content).includes(text))
+  }
+}
