@@ -65,7 +65,7 @@ REPORTED = [
     ),
     Situation(
         "stream-error",
-        at_step(2, *[StreamError("Internal server error", "server_error")] * 2),
+        at_step(2, *[StreamError("Upstream error: 502 Bad Gateway", "server_error")] * 2),
         RESENDS,
         CHAT,
     ),

@@ -158,7 +158,7 @@ REPORTED = [
             when(
                 has_unanswered_call, Status(400, "`tool_use` ids were found without `tool_result`")
             ),
-            at_step(2, lambda scene, call: Cut(scene.answer(call))),
+            at_step(2, lambda scene, call: Cut(scene.answer(call), reset=True)),
         ),
         RESENDS,
     ),
@@ -218,8 +218,8 @@ REWORDED = [
         **WITH_IMAGE,
     ),
     Situation(
-        "dropped-after-whole-call",
-        at_step(2, lambda scene, call: Cut(scene.answer(call), reset=True)),
+        "ended-after-whole-call",
+        at_step(2, lambda scene, call: Cut(scene.answer(call))),
         RESENDS,
         CHAT,
     ),
