@@ -88,8 +88,10 @@ class Watchdog:
             verdict = answers.error_as_text(answer, classify)
         if isinstance(verdict, Problem):
             return self._found(request, verdict)
-        if isinstance(verdict, Failure) or request.purpose != "agent":
+        if isinstance(verdict, Failure):
             return verdict
+        if request.purpose != "agent":
+            return None
         if answers.is_unfinished(answer):
             return self._check_unfinished(answer, request)
         if answer.failure is not None:
