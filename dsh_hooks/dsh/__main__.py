@@ -2,9 +2,11 @@
 
 import asyncio
 import gc
+import io
 import logging
 import os
 import select
+import signal
 import sys
 import threading
 import time
@@ -16,6 +18,7 @@ from dsh_hooks.host.host import Host
 from dsh_hooks.host.logs import log_to_stderr
 
 EXIT_PATIENCE = 2
+HANG_UP_CHECK_INTERVAL = 0.5
 READ_SIZE = 64 * 1024
 
 
@@ -25,6 +28,8 @@ def _take_stdio() -> tuple[int, int]:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = PluginOutput()
+    if isinstance(sys.stderr, io.TextIOWrapper):  # dsh writes UTF-8 to it, whatever the locale.
+        sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")
     return pipes
 
 
@@ -52,9 +57,11 @@ def _listen(pipe: int, protocol: asyncio.Protocol) -> None:
                 loop.call_soon_threadsafe(protocol.data_received, data)
             loop.call_soon_threadsafe(protocol.connection_lost, None)
         else:
-            hang_up = select.poll()
-            hang_up.register(pipe, select.POLLHUP)
-            hang_up.poll()
+            # On macOS, a wait for POLLHUP alone never ends once data has arrived.
+            watch = select.poll()
+            watch.register(pipe, select.POLLIN)
+            while not any(events & select.POLLHUP for _, events in watch.poll(0)):
+                time.sleep(HANG_UP_CHECK_INTERVAL)
         time.sleep(EXIT_PATIENCE)
         os._exit(1)
 
@@ -78,6 +85,12 @@ async def _serve() -> None:
         await adapter.serve()
 
 
-if __name__ == "__main__":
+def main() -> None:
+    # A Windows console sends Ctrl-C to every process. It is for dsh, which then ends the host.
+    signal.signal(signal.SIGINT, lambda *_: None)
     gc.freeze()  # What was imported stays, so no collection need walk it during a request.
     asyncio.run(_serve())
+
+
+if __name__ == "__main__":
+    main()

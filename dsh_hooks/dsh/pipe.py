@@ -1,6 +1,7 @@
 """Run by the bridge in place of the host: joins its stdio to the host in the launching process."""
 
 import os
+import signal
 import socket
 import sys
 import threading
@@ -13,6 +14,7 @@ def _upstream(connection: socket.socket) -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for dsh.
     with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as link:
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         link.sendall(f"{sys.argv[2]}\n".encode())
