@@ -1,6 +1,5 @@
 """`dsh-hooks web`."""
 
-import json
 import os
 import signal
 import subprocess
@@ -12,7 +11,14 @@ from pathlib import Path
 import click
 
 from dsh_hooks.dsh.patchfile import PatchError, PatchFile
-from dsh_hooks.dsh.runtime import DshError, attachment, executable, kill_tree, patch_arguments
+from dsh_hooks.dsh.runtime import (
+    DshError,
+    attachment,
+    environment_for,
+    executable,
+    kill_tree,
+    patch_arguments,
+)
 from dsh_hooks.dsh.uploads import without_uploads
 from dsh_hooks.settings.files import dsh_home
 
@@ -31,8 +37,7 @@ def command(flags: tuple[str, ...]) -> None:
     FLAGS go to `dsh web`, for example --port 8080, --no-open or --patch FILE.
     """
     home = dsh_home()
-    launch = json.dumps({"python": sys.executable})
-    environment = os.environ | {"DSH_HOME": str(home), "DSH_HOOKS_LAUNCH": launch}
+    environment = environment_for(home, os.environ)
     try:
         private = without_uploads(home, "web", environment, list(_given_entries(flags)))
         with patch_arguments([*private, *attachment(home)]) as patch:

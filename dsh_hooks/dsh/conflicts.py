@@ -1,12 +1,11 @@
 """The JavaScript plugins that would fight with ours over the same failures."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dsh_hooks.dsh.patchfile import PATCH_NAME, PatchError, PatchFile
+from dsh_hooks.dsh.patchfile import PATCH_NAME, PatchFile, profile_bundles, profiles
 
 _RIVAL = re.compile(
     r"(?:^|[/\\])(dsh-auto-continue-429|dsh-migrate-on-429|dsh-reconnect)(?:$|[/\\@.])",
@@ -29,15 +28,6 @@ def _inserted(entries: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     return (row for entry in entries for row in _rows(entry.get("insert")))
 
 
-def _bundles(profile: Path) -> list[str]:
-    manifest = profile / "package.json"
-    try:
-        package = json.loads(manifest.read_bytes()) if manifest.exists() else {}
-        return list(package.get("dsh", {}).get("profile", {}).get("bundles", []))
-    except (OSError, ValueError, AttributeError, TypeError) as error:
-        raise PatchError(f"{manifest} cannot be read ({error})") from None
-
-
 def _active(layers: list[PatchFile], profile: Path | None) -> Iterator[str]:
     entries = [entry for layer in layers for entry in layer.entries]
     switches = {str(entry.get("id")): entry["disabled"] for entry in entries if "disabled" in entry}
@@ -51,7 +41,7 @@ def _active(layers: list[PatchFile], profile: Path | None) -> Iterator[str]:
                 yield f"{rival} is active: remove its row from {layer.path}"
     if profile is None:
         return
-    for bundle in filter(_rival, _bundles(profile)):
+    for bundle in filter(_rival, profile_bundles(profile)):
         rows = list(_inserted(PatchFile(profile / "node_modules" / bundle / PATCH_NAME).entries))
         if any(map(is_on, rows or [{"id": _rival(bundle)}])):
             remedy = f"dsh plugin --profile {profile.name} remove {bundle}"
@@ -62,6 +52,6 @@ def conflicts(home: Path) -> list[str]:
     """A line for each active rival, with the remedy. Raises `PatchError`."""
     shared = PatchFile(home / PATCH_NAME)
     found = list(_active([shared], None))
-    for profile in sorted(path for path in (home / "profiles").glob("*") if path.is_dir()):
+    for profile in profiles(home):
         found += _active([PatchFile(profile / PATCH_NAME), shared], profile)
     return list(dict.fromkeys(found))

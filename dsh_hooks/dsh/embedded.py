@@ -8,6 +8,8 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
+from attrs import frozen
+
 from dsh_hooks.dsh.adapter import Adapter
 from dsh_hooks.dsh.patchfile import row
 from dsh_hooks.dsh.runtime import READ_SIZE, Dsh, DshError, launch
@@ -19,16 +21,22 @@ CONNECT_TIMEOUT = 30
 HANG_TIMEOUT_MS = 3_600_000
 
 
+@frozen
+class EmbeddedHost:
+    """What a dsh needs in order to reach a host in this process."""
+
+    patch: list[object]
+    """Patch entries that load the bridge."""
+    command: list[str]
+    """What the bridge runs in place of the host."""
+    connected: asyncio.Future[Adapter]
+
+
 @asynccontextmanager
-async def launch_embedded(
-    make_host: Callable[[Harness], Host],
-    *,
-    start_plugins: bool = True,
-    patch: Sequence[object] = (),
-    bridge: Mapping[str, object] | None = None,
-    **options: Any,
-) -> AsyncIterator[tuple[Dsh, Adapter]]:
-    """Takes the options of `launch`."""
+async def embedded_host(
+    make_host: Callable[[Harness], Host], start_plugins: bool = True
+) -> AsyncIterator[EmbeddedHost]:
+    """Listen on loopback for one bridge, and serve it until its dsh exits."""
     connected: asyncio.Future[Adapter] = asyncio.get_running_loop().create_future()
     connections: list[asyncio.Future[Any]] = []
     token = secrets.token_hex()
@@ -60,13 +68,27 @@ async def launch_embedded(
     port = str(server.sockets[0].getsockname()[1])
     command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("pipe.py")), port, token]
     ours = {**row(), "config": {"hangTimeoutMs": HANG_TIMEOUT_MS}}
-    bridge = {**(bridge or {}), "command": command}
     try:
-        async with launch(patch=[{"insert": [ours]}, *patch], bridge=bridge, **options) as dsh:
-            if not (await asyncio.wait([connected], timeout=CONNECT_TIMEOUT))[0]:
-                raise DshError(f"the bridge did not load in dsh: {dsh.complaint}")
-            yield dsh, connected.result()
+        yield EmbeddedHost([{"insert": [ours]}], command, connected)
     finally:
         server.close()
         if connections:
             await asyncio.wait(connections, timeout=CONNECT_TIMEOUT)
+
+
+@asynccontextmanager
+async def launch_embedded(
+    make_host: Callable[[Harness], Host],
+    *,
+    start_plugins: bool = True,
+    patch: Sequence[object] = (),
+    bridge: Mapping[str, object] | None = None,
+    **options: Any,
+) -> AsyncIterator[tuple[Dsh, Adapter]]:
+    """Start dsh in an SDK profile, with its host in this process. Takes the options of `launch`."""
+    async with embedded_host(make_host, start_plugins) as host:
+        bridge = {**(bridge or {}), "command": host.command}
+        async with launch(patch=[*host.patch, *patch], bridge=bridge, **options) as dsh:
+            if not (await asyncio.wait([host.connected], timeout=CONNECT_TIMEOUT))[0]:
+                raise DshError(f"the bridge did not load in dsh: {dsh.complaint}")
+            yield dsh, host.connected.result()

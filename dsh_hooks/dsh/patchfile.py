@@ -201,6 +201,25 @@ def row() -> dict[str, Any]:
     return {"id": ROW_ID, "name": str(BRIDGE), "python": sys.executable}
 
 
+def profiles(home: Path) -> list[Path]:
+    folders = (home / "profiles").glob("*")
+    return sorted(path for path in folders if path.is_dir() and path.name != "node_modules")
+
+
+def profile_bundles(profile: Path) -> list[str]:
+    """The packages whose rows a profile loads."""
+    manifest = profile / "package.json"
+    try:
+        package = json.loads(manifest.read_bytes()) if manifest.exists() else {}
+        return list(package.get("dsh", {}).get("profile", {}).get("bundles", []))
+    except (OSError, ValueError, AttributeError, TypeError) as error:
+        raise PatchError(f"{manifest} cannot be read ({error})") from None
+
+
+def bridge_version(folder: Path) -> str:
+    return str(json.loads((folder / "package.json").read_bytes())["version"])
+
+
 def installed_row(home: Path) -> dict[str, Any] | None:
     return PatchFile(home / PATCH_NAME).row
 

@@ -1,13 +1,17 @@
-"""Finding and launching the official dsh runtime."""
+"""Finding and launching dsh."""
 
 import asyncio
 import json
 import os
+import shutil
+import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
@@ -22,23 +26,60 @@ DEFAULT_MODEL = "deepseek-v4-flash"
 START_TIMEOUT = 60
 SHUTDOWN_TIMEOUT = 3
 READ_SIZE = 256 * 1024
+NO_DSH = 'no dsh is on PATH; install one, or in the dsh-hooks folder run: pip install ".[dsh]"'
+# Windows has no sessions, and there this flag keeps Ctrl-C from a child.
+if sys.platform == "win32":
+    OWN_PROCESS_GROUP = subprocess.CREATE_NEW_PROCESS_GROUP
+else:
+    OWN_PROCESS_GROUP = 0
 
 
 class DshError(Exception):
     """dsh cannot be used, for the reason in the message."""
 
 
-def executable() -> tuple[str, ...]:
+def bundled_dsh() -> tuple[str, ...] | None:
+    """The command line of the dsh that the `dsh` extra brings, if that is installed."""
     try:
         from deepseek_harness_runtime import resolve_bundled_launch_args
 
         return tuple(resolve_bundled_launch_args())
     except ImportError:
-        raise DshError(
-            'the dsh runtime is not installed; in the dsh-hooks folder, run: pip install ".[dsh]"'
-        ) from None
+        return None
     except (OSError, ValueError) as error:
         raise DshError(f"the dsh runtime cannot be used: {error}") from None
+
+
+def own_dsh() -> tuple[str, ...] | None:
+    """The command line of the first dsh on PATH, other than the one of the `dsh` extra."""
+    extra = Path(sysconfig.get_path("scripts")) if find_spec("deepseek_harness_runtime") else None
+    folders = [each for each in os.get_exec_path() if Path(each).is_absolute()]
+    found = shutil.which("dsh", path=os.pathsep.join(f for f in folders if Path(f) != extra))
+    # Windows also looks in the working directory, where a project could have put one.
+    return (found,) if found and Path(found).is_absolute() else None
+
+
+def executable() -> tuple[str, ...]:
+    """The command line of the dsh that our commands start."""
+    if found := bundled_dsh() or own_dsh():
+        return found
+    raise DshError(NO_DSH)
+
+
+def environment_for(
+    home: Path, environment: Mapping[str, str], bridge: Mapping[str, object] | None = None
+) -> dict[str, str]:
+    """The environment of a dsh that we start. `bridge/index.js` reads the options in `bridge`."""
+    options = json.dumps({"python": sys.executable, **(bridge or {})})
+    return {**environment, "DSH_HOME": str(home), "DSH_HOOKS_LAUNCH": options}
+
+
+def complaint(stderr: Iterable[str]) -> str:
+    """Why dsh exited, without its stack trace."""
+    stripped = filter(None, map(str.strip, stderr))
+    lines = [line for line in stripped if not line.startswith(("at ", LOG_PREFIX))]
+    errors = [line.partition("Error: ")[2] for line in lines if "Error: " in line]
+    return " ".join(errors[:1] or lines[-4:])
 
 
 def offline_environment(url: str = "http://127.0.0.1:9") -> dict[str, str]:
@@ -96,10 +137,7 @@ class Dsh:
 
     @property
     def complaint(self) -> str:
-        """Why dsh exited, without its stack trace."""
-        lines = [line for line in self.last_words if not line.startswith(("at ", LOG_PREFIX))]
-        errors = [line.partition("Error: ")[2] for line in lines if "Error: " in line]
-        return " ".join(errors[:1] or lines[-4:])
+        return complaint(self.last_words)
 
     async def prompt(self, session_id: str, text: str) -> None:
         blocks = [{"type": "text", "text": text}]
@@ -157,10 +195,9 @@ async def launch(
     environment: Mapping[str, str] = os.environ,
     bridge: Mapping[str, object] | None = None,
     handlers: Mapping[str, Handler] | None = None,
-    on_stderr: Callable[[str], object] = len,
+    on_stderr: Callable[[str], object] | None = None,
 ) -> AsyncIterator[Dsh]:
     """Start dsh in an SDK profile. `bridge` holds the options that `bridge/index.js` reads."""
-    options = json.dumps({"python": sys.executable, **(bridge or {})})
     private = without_uploads(home, profile, environment, patch)
     with patch_arguments([*private, *patch]) as arguments:
         process = await asyncio.create_subprocess_exec(
@@ -170,9 +207,10 @@ async def launch(
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
             cwd=cwd,
-            env={**environment, "DSH_HOME": str(home), "DSH_HOOKS_LAUNCH": options},
+            env=environment_for(home, environment, bridge),
             limit=16 * 1024 * 1024,
             start_new_session=True,  # Ctrl-C reaches us alone, and we end dsh in order.
+            creationflags=OWN_PROCESS_GROUP,
         )
         assert process.stdin
         dsh = Dsh(process, Peer(process.stdin.write, handlers or {}))
@@ -187,8 +225,9 @@ async def launch(
                 cause = cause or "it does not serve the SDK's protocol"
                 raise DshError(f"dsh did not start with profile {profile}: {cause}") from None
             # Held back until now, so that a failed start gives one message.
-            for line in dsh.last_words:
-                on_stderr(line)
+            if on_stderr is not None:
+                for line in dsh.last_words:
+                    on_stderr(line)
             dsh.on_stderr = on_stderr
             yield dsh
         finally:

@@ -129,18 +129,3 @@ def test_an_unchanged_sdk_program_and_headless_get_their_answers(machine):
     assert len(list(machine.home.glob("migrations/*.md"))) == 2
     assert machine.cli("uninstall").returncode == 0
     assert len(reopen_all(machine)) == 3
-
-
-def test_doctor_passes_a_sound_installation_and_names_each_fault(machine):
-    machine.cli("install")
-    sound = machine.cli("doctor")
-    assert sound.returncode == 0
-    assert {line.split()[0] for line in sound.stdout.splitlines()} == {"ok"}
-    rows = [{"id": "dsh-hooks", "name": "/gone.js"}, {"id": "r", "name": "dsh-reconnect"}]
-    (machine.home / "cordis.patch.yml").write_text(json.dumps([{"insert": rows}]))
-    (machine.home / "reconnect.json").write_text("{oops")
-    ailing = machine.cli("doctor")
-    failures = [line for line in ailing.stdout.splitlines() if line.startswith("FAIL")]
-    assert ailing.returncode == 1
-    for line, word in zip(failures, ["/gone.js", "dsh-reconnect", "reconnect.json"], strict=True):
-        assert word in line

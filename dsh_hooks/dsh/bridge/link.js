@@ -7,6 +7,7 @@ const FIRST_RESTART_MS = 250
 const LONGEST_RESTART_MS = 60_000
 const STABLE_AFTER_MS = 60_000
 const SHUTDOWN_MS = 2000
+const WRONG_COMMAND_LINE = 2
 
 export class HostDown extends Error {}
 
@@ -34,7 +35,7 @@ export class Link extends EventEmitter {
   }
 
   start() {
-    this.firstStart = this.#spawn()
+    if (this.command) this.firstStart = this.#spawn()
   }
 
   async #spawn() {
@@ -44,7 +45,9 @@ export class Link extends EventEmitter {
     try {
       // Its own process group: Ctrl-C is for dsh, and the host ends when its stdin does.
       const detached = process.platform !== 'win32'
-      child = spawn(program, args, { stdio: ['pipe', 'pipe', 'inherit'], env: this.env, detached, windowsHide: true })
+      // On Windows a launcher stands between us and Python, so its parent is not dsh.
+      const env = { ...this.env, DSH_HOOKS_HARNESS_PID: String(process.pid) }
+      child = spawn(program, args, { stdio: ['pipe', 'pipe', 'inherit'], env, detached, windowsHide: true })
     } catch (error) {
       return this.#lost(error.message, startedAt)
     }
@@ -63,7 +66,13 @@ export class Link extends EventEmitter {
       this.#lost(why, startedAt)
     }
     child.on('error', (error) => end(error.message))
-    child.on('exit', (code, signal) => end(signal ? `it got ${signal}` : `it exited with ${code}`))
+    child.on('exit', (code, signal) => {
+      if (code === WRONG_COMMAND_LINE && !this.#hasRun && !this.closed) {
+        this.closed = true // The host has said why, and would say so again at each restart.
+        say(`${program} cannot serve this plugin; dsh carries on by its own rules`)
+      }
+      end(signal ? `it got ${signal}` : `it exited with ${code}`)
+    })
     child.stdin.on('error', () => {})
     let partial = ''
     child.stdout.setEncoding('utf8').on('data', (text) => {
