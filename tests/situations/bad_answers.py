@@ -142,7 +142,11 @@ REPORTED = [
             lambda now: datetime.fromtimestamp(now).isoformat(),
         ),
         stops(
-            f"{REPEATED}|hand|migrat|too large|context", few_handoffs, billed=20, requests=120, seconds=900
+            f"{REPEATED}|hand|migrat|too large|context",
+            few_handoffs,
+            billed=20,
+            requests=120,
+            seconds=900,
         ),
     ),
 ]

@@ -3,6 +3,7 @@
 from attrs import evolve
 
 from situations import bad_answers, errors, histories, sizes
+from situations.compound import COMPOUND
 from situations.healthy import HEALTHY
 from situations.scene import CHAT, MESSAGES
 
@@ -24,6 +25,7 @@ _VARIED = [each for each in bad_answers.REPORTED if not each.id.startswith("reas
 GROUPS = {
     "reported": REPORTED,
     "reworded": REWORDED,
+    "compound": COMPOUND,
     "healthy": HEALTHY,
     "other-route": [_on_the_other_route(each) for each in _VARIED],
     "sub-agent": [_in_a_sub_agent(each) for each in _VARIED],

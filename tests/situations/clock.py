@@ -7,7 +7,7 @@ import asyncio
 import time
 
 from dsh_hooks.model.clock import Clock
-from dsh_hooks.testing import Stall
+from dsh_hooks.testing import Endless, Stall
 
 TICK = 0.004
 STREAM_SPEED = 5
@@ -39,8 +39,7 @@ class SkippingClock(Clock):
             if call is not None:
                 idle_seconds = 0
                 if time.monotonic() - streaming_since > DELIVERY_SECONDS:
-                    speed = STALL_SPEED if isinstance(call.fault, Stall) else STREAM_SPEED
-                    self.skipped += TICK * speed
+                    self.skipped += TICK * (STALL_SPEED if _is_quiet(call.fault) else STREAM_SPEED)
             elif _dsh_awaits_the_host(peer):
                 # Strides grow with the wait, which therefore ends at most a tenth late.
                 stride = max(idle_seconds / 10, 0.02)
@@ -60,6 +59,10 @@ class FollowingClock(Clock):
         until = self.now() + seconds
         while self.now() < until:
             await asyncio.sleep(TICK)
+
+
+def _is_quiet(fault):
+    return isinstance(fault, Stall) or (isinstance(fault, Endless) and fault.interval > 1)
 
 
 def _dsh_awaits_the_host(peer):
