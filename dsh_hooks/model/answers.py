@@ -45,7 +45,7 @@ class AnswerSample:
     text_length: int = 0
     """How much of the text this one request wrote."""
     tool_calls: int = 0
-    """How many tool calls were begun. An answer that was cut off runs none of them."""
+    """How many tool calls were begun. After a normal stop, one of them has no name or no id."""
     input_tokens: int = 0
     output_tokens: int = 0
     """As the provider reported them; 0 if it did not."""

@@ -19,6 +19,7 @@ FILTERED = {
 }
 WINDOW_FULL = {"model_context_window_exceeded", "model_length", "context_length_exceeded"}
 UNFINISHED = {"max_tokens", "length", "max_output_tokens", "pause_turn"}
+LIMIT_CODES = {OVERFLOW, "RATE_LIMIT", "QUOTA"}
 FEW_TOKENS = 16
 LONGEST_TOKEN = 16
 TINY_CONTINUATIONS = 5
@@ -27,7 +28,7 @@ LONG_REPETITION = 8000
 # With the waits between them, this many attempts outlast a limit that counts by the minute.
 ATTEMPTS_FOR_A_PASSING_ERROR = 8
 _STOP_REASON_IN_ERROR = r"(?:stop reason:?|finish_reason:|stopped with:) (\w+)"
-_NO_WORDS = r"(?is)\A\s*(?:<think(?:ing)?>(?:(?!</think).)*)?(?:</think(?:ing)?>)?\s*\Z"
+_NO_WORDS = r"(?is)(?:<think(?:ing)?>(?:(?!</think).)*)?(?:</think(?:ing)?>)?\Z"
 
 
 def stop_reason(answer: AnswerSample) -> str:
@@ -76,10 +77,17 @@ def error_as_text(
     if answer.ending != "stop" or answer.echoed:
         return None
     text = own_text(answer).strip()
-    error = text if relay_error(text) else appended_error(text)
+    # A relay that answers in the model's place has no reasoning to send.
+    reasoned = answer.output.length > 2 * answer.text_length
+
+    def read(error: str) -> Failure:
+        return classify(Failure(problems.ERROR_AS_TEXT.code, error))
+
+    whole = not reasoned and relay_error(text, lambda error: read(error).code in LIMIT_CODES)
+    error = text if whole else appended_error(text)
     if error is None:
         return None
-    reading = classify(Failure(problems.ERROR_AS_TEXT.code, error))
+    reading = read(error)
     if reading.code == OVERFLOW:
         return reading
     problem = evolve(problems.ERROR_AS_TEXT.quoting(error), retry_after=reading.retry_after)
@@ -88,8 +96,10 @@ def error_as_text(
     return problem
 
 
-def broken_text(answer: AnswerSample) -> Problem | None:
-    """What is wrong with the text of an answer that stopped normally."""
+def broken(answer: AnswerSample) -> Problem | None:
+    """What is wrong with an answer that stopped normally."""
+    if answer.tool_calls:
+        return problems.MALFORMED_TOOL_CALL
     if has_no_words(answer):
         return problems.NO_ANSWER
     return problems.LEAKED_TOOL_CALL if leaked_tool_call(answer.text, answer.tools) else None
@@ -117,4 +127,4 @@ def own_text(answer: AnswerSample) -> str:
 def has_no_words(answer: AnswerSample) -> bool:
     """Some relays leave the reasoning in the text, between tags."""
     text = own_text(answer)
-    return is_blank(text) or re.match(_NO_WORDS, text) is not None
+    return is_blank(text) or re.match(_NO_WORDS, text.strip()) is not None

@@ -12,12 +12,12 @@ from collections.abc import Sequence
 _BAR = r"[|｜‖]{1,2}"
 _NAME = r"[\w.:-]{1,80}"
 _DSML = rf"\s?{_BAR}\s?DSML\s?{_BAR}\s?"
-_WRAPPER = r"(?:\w{1,12}:)?(?:tool_?calls?|function_?calls?|tool_use|tool_code|TOOLCALL|tool)"
+_WRAPPER = r"(?:\w{1,12}:)?(?:tool_?calls?|function_?calls?|tool_use|tool_code|TOOLCALL)"
 _CALL = "|".join(
     [
         rf"<{_DSML}(?:\w{{0,12}}calls>\s*(?:<|\Z)|(?:invoke|parameter)\s+name\s*=)",  # DeepSeek
         # DeepSeek V3, Kimi, Llama, Granite, Gemma, Command R and others use special tokens.
-        rf"<{_BAR}(?:tool[▁_]?calls?\w*(?:▁begin)?|python_tag|START_ACTION){_BAR}?>"
+        rf"<{_BAR}(?:tool[▁_]?calls?\w*(?:▁begin)?|python_tag|START_ACTION)(?:{_BAR})?>"
         rf"\s*(?:[<\[{{]|{_NAME}\s?[<({{]|\Z)",
         rf"(?:<\|start\|>assistant\s?)?<\|channel\|>\w+ to={_NAME}",  # gpt-oss
         rf"\[TOOL_CALLS?\]\s*(?:[\[{{]|{_NAME}[\[{{])",  # Mistral
@@ -25,14 +25,14 @@ _CALL = "|".join(
         rf"<{_WRAPPER}>\s*(?:[<\[{{]|{_NAME}\s*(?:<arg_key>|</|[({{])|\Z)",
         r"<(?:\w{1,12}:)?(?:invoke|tool_call|tool_use|function)\s+name\s*=",
         rf"<function={_NAME}>",
-        r"<start_function_call>",
+        r"<start_function_call>|<tool>\s*\{",
     ]
 )
 # What is left when a relay's parser has swallowed the start of a call.
 _LAST_TAG = rf"</{_DSML}\w+>\Z|(?:\n|>)\s*</(?:{_WRAPPER}|invoke)>\Z"
 _BARE_CALL = (
-    r'\A\[?\s*\{\s*(?:"type":\s*"\w+",\s*)?"(?:name|tool)":\s*"(?P<json>[\w.-]+)",'
-    r'\s*"(?:arguments|parameters|input)":'
+    r'^(?:\[\s*)?\{\s*(?:"type":\s*"\w+",\s*)?"(?:name|tool)":\s*"(?P<json>[\w.-]+)",'
+    r'\s*"(?:arguments|parameters|input)":(?=[\s\S]*[}\]]\Z)'
     r"|^<(?P<tag>\w+)>\s*<\w+>(?=[\s\S]*</(?P=tag)>\Z)"
 )
 _FENCED = r"(?ms)^[ \t]*(`{3,}|~{3,})[^\n`]*$.*?(?:^[ \t]*\1[`~]*[ \t\r]*$|\Z)"
@@ -43,7 +43,7 @@ _ANNOUNCES_EXAMPLE = (
     r"|例如|示例|比如|例子|像这样|形如|格式[如是为])[^\n]{0,80}\Z"
 )
 _ABOUT_MARKUP = (
-    r"(?i)\b(?:examples?|markup|syntax|formats?|tags?|tokens?|templates?|pars(?:ers?|es)|dsml|xml"
+    r"(?i)\b(?:examples?|markup|syntax|formats?|tags?|markers?|tokens?|templates?|pars(?:ers?|es)|dsml|xml"
     r"|emits?|emitted|leak(?:s|ed)?|wraps?|wrapped|(?:tool|function)[- ]call(?:s|ing)?)\b"
     r"|格式|标记|标签|语法|示例|模板|解析|工具调用"
 )

@@ -22,13 +22,12 @@ from dsh_hooks import (
     redact,
 )
 from dsh_hooks.signals import Resumed, Waiting
-from dsh_watchdog import answers, problems, remedies
+from dsh_watchdog import answers, cuts, problems, remedies
 from dsh_watchdog.problems import Problem
 from dsh_watchdog.remedies import Step
 from dsh_watchdog.settings import WatchdogSettings
 from dsh_watchdog.streams import StreamWatch
 from dsh_watchdog.tool_loops import ToolLoop
-from dsh_watchdog.usage import UsageHabits, looks_whole
 
 SHOW_WAITING_AFTER = 60
 CUT_CODES = {"STREAM_CLOSED", "TRANSPORT", "TIMEOUT", "SERVER", "MALFORMED_RESPONSE"}
@@ -46,7 +45,7 @@ class Watchdog:
         self._steps: dict[str, Step] = {}
         self._tool_loops: dict[str, ToolLoop] = {}
         self._streams: dict[str, StreamWatch] = {}
-        self._usage = UsageHabits()
+        self._usage = cuts.UsageHabits()
 
     @hookimpl
     def check_stream(self, sample: StreamSample, request: Request) -> Failure | None:
@@ -77,9 +76,7 @@ class Watchdog:
 
     @hookimpl
     def check_answer(self, answer: AnswerSample, request: Request) -> Failure | GoOn | None:
-        verdict: Problem | Failure | None = answers.refusal(answer) or answers.overflow(
-            answer, request
-        )
+        verdict = answers.refusal(answer) or answers.overflow(answer, request)
         # A summary or a probe that is only an error would do as much harm as a step's answer.
         if verdict is None and self._context.settings.check_answers:
             classify = partial(
@@ -97,8 +94,8 @@ class Watchdog:
         if answer.failure is not None:
             self._count_cut(answer, answer.failure, request)
         elif self._context.settings.check_answers:
-            problem = answers.broken_text(answer) or self._check_usage(answer, request)
-            return problem and self._found(request, problem)
+            problem = answers.broken(answer) or self._check_for_cut(answer, request)
+            return self._found(request, problem) if problem else None
         return None
 
     def _check_unfinished(self, answer: AnswerSample, request: Request) -> Failure | GoOn | None:
@@ -131,14 +128,20 @@ class Watchdog:
             step.cuts += 1
             step.long_cuts += answer.tool_calls > 0 or answer.output.length >= remedies.LONG_ANSWER
 
-    def _check_usage(self, answer: AnswerSample, request: Request) -> Problem | None:
-        if not self._usage.is_missing(request.route, answer):
-            return None
-        step, text = self._step(request), hash(answer.text)
-        # A whole new answer to our message comes from a model, on a route that has changed.
-        answered = problems.NO_USAGE.code in step.told and text not in step.texts_without_usage
-        step.texts_without_usage.add(text)
-        return None if answered and looks_whole(answer.text) else problems.NO_USAGE
+    def _check_for_cut(self, answer: AnswerSample, request: Request) -> Problem | None:
+        step, text = self._step(request), answer.text
+        if self._usage.is_missing(request, answer):
+            # A whole new answer to our message comes from a model, on a route that has changed.
+            answered = problems.NO_USAGE.code in step.told and text not in step.texts_without_usage
+            step.texts_without_usage.add(text)
+            return None if answered and cuts.looks_whole(text) else problems.NO_USAGE
+        if cuts.stops_mid_sentence(text):
+            return problems.CUT_SHORT.quoting(text[-40:])
+        made_up = self._usage.is_made_up(request, answer) and not cuts.looks_whole(text)
+        # These signs are too weak for more than one resend.
+        if (made_up or cuts.may_stop_short(text)) and not step.failures[problems.CUT_SHORT.code]:
+            return problems.CUT_SHORT.quoting(text[-40:])
+        return None
 
     @hookimpl
     def request_finished(self, request: Request, outcome: Outcome) -> None:
@@ -148,7 +151,7 @@ class Watchdog:
             if request.purpose in WATCHED_PURPOSES:
                 self._step(request).timeouts += 1
         elif outcome.succeeded and request.purpose == "agent":
-            self._usage.add(request.route, outcome.input_tokens, outcome.output_tokens)
+            self._usage.add(request, outcome)
 
     @hookimpl(tryfirst=True)
     def agent_request_error(
@@ -160,10 +163,10 @@ class Watchdog:
         if step.found is None or step.found[0] != request.id:
             return remedies.remedy_for_cuts(self._context, session.id, step)
         problem = step.found[1]
-        decision = remedies.remedy(self._context, session.id, step, problem)
+        decision = remedies.remedy(self._context, request, step, problem)
         if isinstance(decision, Stop) and problem is problems.NO_USAGE:
             # So that a route that has stopped reporting usage is not held to it for ever.
-            self._usage.add(request.route, 0, 0)
+            self._usage.add(request, Outcome())
         return decision
 
     @hookimpl
@@ -207,6 +210,7 @@ class Watchdog:
 
     def _forget(self, session: Session) -> None:
         self._steps.pop(session.id, None)
+        self._usage.forget(session.id)
         self._tool_loops.pop(session.id, None)
 
     def _step(self, request: Request) -> Step:

@@ -75,6 +75,17 @@ NO_USAGE = Problem(
     ),
     f"Your last answer was cut off on its way. Go on with the task. {SMALLER_PIECES}",
 )
+CUT_SHORT = Problem(
+    "CUT_SHORT",
+    bilingual("the answer stops in mid-sentence", "回答在句子中间中断"),
+    NO_USAGE.advice,
+)
+MALFORMED_TOOL_CALL = Problem(
+    "MALFORMED_TOOL_CALL",
+    bilingual("a tool call came with no name or no id", "工具调用缺少名称或编号"),
+    "Your last tool call had no name, so it did not run. Make it again.",
+    LEAKED_TOOL_CALL.help,
+)
 REPETITION = Problem(
     "REPETITION",
     bilingual("the model repeated itself without end", "模型不停地重复同样的内容"),

@@ -10,16 +10,18 @@ from dsh_hooks import (
     Decision,
     Defer,
     Message,
+    Request,
     Rest,
     Retry,
     Stop,
     backoff,
     bilingual,
 )
-from dsh_watchdog.problems import MARK, SMALLER_PIECES, Problem
+from dsh_watchdog.problems import MARK, NO_ANSWER, SMALLER_PIECES, Problem
 
 MOST_FAILURES = 12
 LONGEST_WAIT = 60
+LONG_HISTORY = 2000
 # A long answer is cut at these counts; a short one is more likely the network's fault.
 LONG_ANSWER = 400
 LONG_CUTS_BEFORE_TELLING = 3
@@ -38,18 +40,31 @@ class Step:
     long_cuts: int = 0
     told: set[str] = Factory(set)
     """The codes that the model has had advice about."""
-    texts_without_usage: set[int] = Factory(set)
+    texts_without_usage: set[str] = Factory(set)
     found: tuple[str, Problem] | None = None
     """The last problem, with the id of its request."""
 
 
 def remedy(
-    context: Context[Any], session_id: str, step: Step, problem: Problem
+    context: Context[Any], request: Request, step: Step, problem: Problem
 ) -> Decision | Defer[Decision]:
     step.failures[problem.code] += 1
     count, total = step.failures[problem.code], step.failures.total()
-    if count >= problem.attempts or total >= MOST_FAILURES:
-        return Stop(stop_reason(problem, total, told=bool(step.told)))
+    stop = Stop(stop_reason(problem, total, told=bool(step.told)))
+    if total >= MOST_FAILURES:
+        return stop
+    if (
+        problem is NO_ANSWER
+        and problem.code in step.told
+        and request.history_tokens >= LONG_HISTORY
+    ):
+        # A relay may be swallowing an overflow, which a later plugin can find out and mend.
+        async def ask_the_others(rest: Rest[Decision]) -> Decision:
+            return await rest() or stop
+
+        return Defer(ask_the_others, "stop, unless a later plugin has a remedy")
+    if count >= problem.attempts:
+        return stop
     # The model is at fault more often than the provider, so the first resend does not wait.
     wait = backoff(count - 2, 1, LONGEST_WAIT) if count > 1 else 0
     retry = Retry(max(wait, min(problem.retry_after or 0, LONGEST_WAIT)), earliest=wait)
@@ -58,7 +73,7 @@ def remedy(
 
     async def tell_and_resend(_: Rest[Decision]) -> Decision:
         step.told.add(problem.code)
-        await tell(context, session_id, MARK + problem.advice, problem.cause)
+        await tell(context, request.session.id, MARK + problem.advice, problem.cause)
         return retry
 
     return Defer(tell_and_resend, "tell the model, and resend")

@@ -11,12 +11,15 @@ const PARTS = { reasoning: 'reasoning', text: 'text', 'tool-call': 'arguments' }
 
 /**
  * @typedef {{ code: string, message: string }} Failure
- * @typedef {{ type: string, text?: string }} Block
+ * @typedef {{ type: string, text?: string, id?: string, name?: string }} Block
  * @typedef {{ role: string, content: Block[] }} Message
  */
 
 /** @param {Block[]} content */
-export const textOf = (content) => content.map((block) => block.text ?? '').join('')
+const textOf = (content) => content.map((block) => block.text ?? '').join('')
+
+/** @param {Block} block */
+const isNameless = ({ type, id, name }) => type === 'tool-call' && !(id && name)
 
 /** @param {string} text */
 function bothEnds(text) {
@@ -111,7 +114,7 @@ export class Watch {
   check(kind, failure, { inputTokens, outputTokens }, earlier) {
     this.stop()
     const ending = failure ? 'error' : kind === 'max-tokens' ? 'limit' : 'stop'
-    const runsTools = ending === 'stop' && this.#toolCalls > 0
+    const runsTools = ending === 'stop' && this.#toolCalls > 0 && !this.blocks.some(isNameless)
     const refused = failure && this.#part === undefined && !(this.#tap.status < 300)
     if (runsTools || refused || !this.#bridge.wanted.has('check_answer')) return
     const answer = {
