@@ -1,8 +1,12 @@
 """Where files live, and how they are written."""
 
 import os
+import sys
 import tempfile
+import time
 from pathlib import Path
+
+READER_PATIENCE = 1
 
 
 def dsh_home() -> Path:
@@ -20,6 +24,19 @@ def write_private(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(descriptor)
-        Path(draft).replace(path)
+        _replace(Path(draft), path)
     finally:
         Path(draft).unlink(missing_ok=True)
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """Windows refuses while a reader has the file open, which lasts only a moment."""
+    deadline = time.monotonic() + READER_PATIENCE * (sys.platform == "win32")
+    while True:
+        try:
+            draft.replace(path)
+            return
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(0.01)
