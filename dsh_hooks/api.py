@@ -3,6 +3,7 @@
 from dsh_hooks.hookspecs import hookimpl, hookspec
 from dsh_hooks.host.host import Host
 from dsh_hooks.local.harness import LocalHarness, LocalSession
+from dsh_hooks.model.answers import AnswerSample, GoOn, StreamSample, ToolUse
 from dsh_hooks.model.clock import Clock, backoff
 from dsh_hooks.model.codes import OUTAGE_CODES, OVERFLOW, PASSING_CODES
 from dsh_hooks.model.context import Context, HostServices
@@ -15,6 +16,7 @@ from dsh_hooks.model.harness import (
     RequestFailed,
     SessionState,
     UnknownSession,
+    Unsupported,
 )
 from dsh_hooks.model.probe import probe
 from dsh_hooks.model.rate_headers import RateBucket, read_rate_headers
@@ -47,6 +49,7 @@ __all__ = [
     "OVERFLOW",
     "PASSING_CODES",
     "Action",
+    "AnswerSample",
     "Attempts",
     "Clock",
     "Context",
@@ -56,6 +59,7 @@ __all__ = [
     "Entry",
     "Failure",
     "Finding",
+    "GoOn",
     "Harness",
     "HarnessError",
     "Hold",
@@ -83,8 +87,11 @@ __all__ = [
     "SessionState",
     "SettingsError",
     "Stop",
+    "StreamSample",
+    "ToolUse",
     "TurnEnd",
     "UnknownSession",
+    "Unsupported",
     "backoff",
     "bilingual",
     "chinese",

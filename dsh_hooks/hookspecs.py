@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
+from dsh_hooks.model.answers import AnswerSample, GoOn, StreamSample, ToolUse
 from dsh_hooks.model.decisions import Decision, Defer, Hold, Postpone, Retry, Stop
 from dsh_hooks.model.routes import Route
 from dsh_hooks.model.values import (
@@ -88,6 +89,15 @@ class Hooks:
         """
 
     @hookspec(firstresult=True)
+    def check_stream(
+        self, sample: StreamSample, request: Request, session: Session
+    ) -> Failure | None:
+        """Called every two seconds while any model request runs, also if nothing has come.
+
+        Return a `Failure` to abandon the request and fail it with that, or `None` to let it run.
+        """
+
+    @hookspec(firstresult=True)
     def classify_failure(
         self, failure: Failure, response: Response | None, provider: str
     ) -> Failure | None:
@@ -95,6 +105,16 @@ class Hooks:
 
         `failure` is the harness's reading, and `response` what the provider sent, if anything.
         Return a corrected copy, or `None` to leave it to the next plugin.
+        """
+
+    @hookspec(firstresult=True)
+    def check_answer(
+        self, answer: AnswerSample, request: Request, session: Session
+    ) -> Failure | GoOn | None:
+        """Called when an answer is over and will run no tool, before it enters the history.
+
+        That includes one that broke off with an error. Return a `Failure` to discard the answer
+        and fail the request, `GoOn` to have the model continue it, or `None` to leave it.
         """
 
     @hookspec
@@ -127,6 +147,10 @@ class Hooks:
         `attempts` says how the step has fared. Return `Retry` or `Stop`, `Defer` to await
         something first, or `None` to ask the next plugin. A wrapper sees the final decision.
         """
+
+    @hookspec
+    def tool_finished(self, use: ToolUse, session: Session) -> None:
+        """Called when a tool call of the model has its result. The agent does not wait for it."""
 
     @hookspec
     def turn_end(self, session: Session, end: TurnEnd) -> None:
@@ -218,7 +242,9 @@ ANSWER_TYPES: dict[str, tuple[type, ...]] = {
     "may_transform": (bool,),
     "admit_request": (Hold, Stop),
     "reserve_request": (Hold,),
+    "check_stream": (Failure,),
     "classify_failure": (Failure,),
+    "check_answer": (Failure, GoOn),
     "retry_policy": (RetryPolicy,),
     "agent_request_error": (Retry, Stop, Defer),
     "previous_session": (str,),

@@ -20,7 +20,7 @@ class Waiting:
     """A session began to wait, or its wait has a new estimate."""
 
     session_id: str
-    kind: Literal["retry", "hold", "continue"]
+    kind: Literal["retry", "hold", "continue", "answer"]
     by: str
     cause: str
     until: float | None

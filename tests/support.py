@@ -17,7 +17,7 @@ from dsh_hooks.cli import main
 from dsh_hooks.testing import Provider, ProviderServer, SizeLimit, offline_environment
 
 COMMAND = [sys.executable, "-m", "dsh_hooks.cli"]
-ALL = ("coordinator", "migrate-on-429", "reconnect")
+ALL = ("coordinator", "migrate-on-429", "reconnect", "watchdog")
 
 
 @define

@@ -16,6 +16,7 @@ COMMANDS = {
     "plugins": "Print the chain of plugins under each hook.",
     "explain": "Show how a provider's error is read, and what would follow.",
     "handoff": "Print the handoff that a stored session would get.",
+    "host": "Serve dsh's plugin. dsh runs this itself.",
 }
 
 

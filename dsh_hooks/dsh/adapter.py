@@ -7,6 +7,7 @@ from typing import Any
 from attrs import evolve
 
 from dsh_hooks import signals
+from dsh_hooks.dsh.answers import answer_handlers
 from dsh_hooks.dsh.harness import DshHarness
 from dsh_hooks.dsh.http.router import Router
 from dsh_hooks.dsh.peer import Handler, Peer
@@ -78,6 +79,7 @@ class Adapter:
             "requestError": self._request_error,
             "http": self._http,
             "settle": lambda params: self.host.settle(params["sessionId"]),
+            **answer_handlers(self.host.answers, self.harness, self._requests, self._read_request),
         }
         if self._start_plugins:
             self.host.plugins.start()

@@ -11,6 +11,8 @@ from typing import Any
 
 from attrs import evolve
 
+from dsh_hooks.dsh.abilities import MissingAbilities
+from dsh_hooks.dsh.history import HistoryReader, queued_message
 from dsh_hooks.dsh.peer import Peer, PeerError
 from dsh_hooks.host.tasks import Tasks
 from dsh_hooks.model.decisions import Retry
@@ -36,6 +38,7 @@ class DshHarness:
 
     def __init__(self, peer: Peer) -> None:
         self._peer = peer
+        self._missing = MissingAbilities()
         self._readers = count(1)
         self._sessions: dict[str, tuple[Mapping[str, Any], Session]] = {}
 
@@ -65,6 +68,8 @@ class DshHarness:
         try:
             return await self._peer.call(name, params)
         except PeerError as error:
+            if error.code == "UNSUPPORTED":
+                raise self._missing.error(str(error)) from None
             kind = UnknownSession if error.code == "UNKNOWN_SESSION" else HarnessError
             raise kind(str(error)) from None
 
@@ -78,12 +83,18 @@ class DshHarness:
     async def inspect(self, session_id: str) -> SessionState:
         state = await self.command("inspect", session_id=session_id)
         return evolve(
-            converter.structure(state, SessionState), session=self.session(state["session"])
+            converter.structure(state, SessionState),
+            session=self.session(state["session"]),
+            queued=tuple(map(queued_message, state["queued"])),
         )
 
-    async def history(self, session_id: str) -> AsyncIterator[Sequence[Entry]]:
-        reader, more = next(self._readers), True
-        read = partial(self.command, "history", session_id=session_id, reader_id=reader)
+    async def history(
+        self, session_id: str, ends: int | None = None
+    ) -> AsyncIterator[Sequence[Entry]]:
+        reader, more, log = next(self._readers), True, HistoryReader()
+        read = partial(
+            self.command, "readHistory", session_id=session_id, reader_id=reader, ends=ends
+        )
         reading = asyncio.create_task(read())
         try:
             while more:
@@ -92,15 +103,24 @@ class DshHarness:
                     # Asked for now, so that dsh prepares the next page while this one is read.
                     reading = asyncio.create_task(read())
                     await asyncio.sleep(0)
-                yield converter.structure(page["entries"], list[Entry])
+                yield log.entries(page)
         finally:
             reading.cancel()
             await asyncio.gather(reading, return_exceptions=True)
             with suppress(HarnessError):
                 await self.command("closeHistory", reader_id=reader)
 
+    async def shown_results(self, session_id: str) -> Mapping[int, int]:
+        return dict(await self.command("shownResults", session_id=session_id))
+
+    async def rewrite_results(self, session_id: str, texts: Mapping[int, str]) -> None:
+        await self.command("rewriteResults", session_id=session_id, texts=list(texts.items()))
+
     async def send(self, session_id: str, message: Message) -> None:
         await self.command("send", session_id=session_id, message=message)
+
+    async def tell(self, session_id: str, message: Message) -> None:
+        await self.command("tell", session_id=session_id, message=message)
 
     async def cancel(self, session_id: str) -> None:
         await self.command("cancel", session_id=session_id)
@@ -119,11 +139,18 @@ class DshHarness:
         await self.command("createSuccessor", session_id=session_id, successor_id=successor_id)
 
     async def hand_over(
-        self, session_id: str, successor_id: str, message: Message, drop: Sequence[str]
+        self,
+        session_id: str,
+        successor_id: str,
+        message: Message,
+        drop: Sequence[str],
+        stopped: bool = False,
     ) -> None:
-        await self.command(
-            "handOver", session_id=session_id, successor_id=successor_id, message=message, drop=drop
-        )
+        ends = {"session_id": session_id, "successor_id": successor_id}
+        await self.command("handOver", **ends, message=message, drop=drop, stopped=stopped)
+
+    async def discard_queued(self, session_id: str, ids: Sequence[str]) -> None:
+        await self.command("discardQueued", session_id=session_id, ids=ids)
 
     async def replace_history(self, session_id: str, message: Message) -> None:
         await self.command("replaceHistory", session_id=session_id, message=message)

@@ -10,6 +10,7 @@ from typing import Any, Self
 from attrs import evolve
 from blinker import Signal
 
+from dsh_hooks.host.answers import AnswerChecks
 from dsh_hooks.host.context import PluginContext
 from dsh_hooks.host.dispatch import Asked
 from dsh_hooks.host.events import Signals
@@ -77,7 +78,7 @@ class Host:
         self.home = home or dsh_home()
         self.clock = clock or Clock()
         self.random = random or Random()
-        self.settings = SettingsStore(self.home, config or {})
+        self.settings = SettingsStore(self.home, config or {}, self._announce_changes)
         self._signals = Signals()
         self.emit = self._signals.emit
         self.activity = Activity(self.clock, self._signals)
@@ -85,6 +86,7 @@ class Host:
         for kind in Journal.SIGNALS:
             self._signals[kind].connect(self.journal.observe)
         self.tasks = Tasks(lambda session_id: self.hook.previous_session(session_id=session_id))
+        self.answers = AnswerChecks(lambda: self.hook)
         self._steps = Steps()
         self._faults = faults
         self._manager = PluginManager(tracer(trace))
@@ -124,6 +126,9 @@ class Host:
         self._checked_at = self.clock.now()
         self.settings.refresh()
         self.plugins.sync()
+        self._announce_changes()
+
+    def _announce_changes(self) -> None:
         before = self._settings_in_force
         self._settings_in_force = {n: each.value for n, each in self.settings.sections.items()}
         for name, value in self._settings_in_force.items():

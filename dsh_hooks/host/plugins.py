@@ -44,6 +44,8 @@ class Plugins:
         self._make_context = make_context
         self._strict = strict
         self._section = store.add(HOST_NAME, HostSettings)
+        for key in ("disabled", "order"):
+            self._section.offer(key, sorted(self.sources))
         self._applied: HostSettings | None = None
         self._started = False
         self._closing: set[asyncio.Task[Any]] = set()
@@ -62,11 +64,11 @@ class Plugins:
         if self.settings == self._applied:
             return
         self._applied = self.settings
-        disabled = self._known(self.settings.disabled, "disabled")
+        disabled = self._known(self.settings.disabled)
         for name in disabled:
             self.refused.pop(name, None)
         self._stop(disabled)
-        self.manager.put_first(self._known(self.settings.order, "order"))
+        self.manager.put_first(self._known(self.settings.order))
         fresh = sorted(self.sources.keys() - self.active.keys() - self.refused.keys() - {*disabled})
         self._load(fresh)
         transforming = {*self.names("system_prompt_assemble"), *self.names("agent_request")}
@@ -93,11 +95,8 @@ class Plugins:
                     merged |= {f"{name}.{key}" if key in merged else key: part[key] for key in part}
         return merged
 
-    def _known(self, names: tuple[str, ...], key: str) -> list[str]:
+    def _known(self, names: tuple[str, ...]) -> list[str]:
         by_folded = {fold(name): name for name in self.sources}
-        for name in names:
-            if fold(name) not in by_folded:
-                log.warning("%s names %s, which is not an installed plugin", key, name)
         return [by_folded[fold(name)] for name in names if fold(name) in by_folded]
 
     def _load(self, names: list[str]) -> None:

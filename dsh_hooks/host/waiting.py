@@ -50,7 +50,8 @@ class Activity:
         noticeable = seconds is None or seconds >= NOTICEABLE_WAIT or wait.kind == "continue"
         if noticeable and self.log.is_news(wait.session_id, wait.cause):
             what = "continuing" if wait.kind == "continue" else "held, next try"
-            when = "held" if seconds is None else f"{what} in {seconds:.0f} s"
+            endless = "waiting" if wait.kind == "answer" else "held"
+            when = endless if seconds is None else f"{what} in {seconds:.0f} s"
             log.info("%s: %s (%s)", wait.session_id, when, wait.cause)
 
     async def hold(self, waiting: Waiting, wait: Callable[[], Awaitable[object]]) -> bool:

@@ -1,8 +1,9 @@
 """A `Harness` for agents that run in this process: sessions, queues and turns, but no model."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from itertools import count
 from typing import TypeVar
 from uuid import uuid4
@@ -12,6 +13,7 @@ from attrs import define, evolve, field
 from dsh_hooks.host.host import Host
 from dsh_hooks.model.decisions import Retry
 from dsh_hooks.model.harness import (
+    WITHHELD,
     Entry,
     HarnessError,
     Message,
@@ -56,12 +58,24 @@ class LocalSession:
     suspended: bool = False
     wake_wanted: bool = False
     stopped_by_user: bool = False
+    created: float = field(factory=time.time)
+    rewritten: dict[int, str] = field(factory=dict)
+    """What the model sees in place of some tool results, by their index in `entries`."""
     spared_under: int | None = None
     """The revision of the plugins that all said they would not change the next step."""
+    told: list[Message] = field(factory=list)
+    """What `tell` has left for the turn's next request."""
 
     @property
     def running(self) -> bool:
         return self.driver is not None and not self.driver.done()
+
+    def shown(self) -> dict[int, Entry]:
+        """The entries as the model sees them now, by their index."""
+        return {
+            at: evolve(entry, text=self.rewritten[at]) if at in self.rewritten else entry
+            for at, entry in enumerate(self.entries[self.visible_from :], self.visible_from)
+        }
 
     def family(self) -> "list[LocalSession]":
         return [self, *(member for child in self.children for member in child.family())]
@@ -75,6 +89,8 @@ class LocalHarness(ABC):
     """Subclass it with `run_turn` and `complete`, and set `host` before the first message."""
 
     host: Host
+    rewrites_results = False
+    """Set it if `run_turn` builds each request from `LocalSession.shown`."""
 
     def __init__(self) -> None:
         self.sessions: dict[str, LocalSession] = {}
@@ -82,8 +98,11 @@ class LocalHarness(ABC):
         self._request_numbers = count(1)
 
     @abstractmethod
-    async def run_turn(self, local: LocalSession) -> None:
-        """Answer the last entry, and add what happens to `entries`. Raises `RequestFailed`."""
+    async def run_turn(self, local: LocalSession) -> str | None:
+        """Answer the last entry, and add what happens to `entries`. Raises `RequestFailed`.
+
+        Return the kind of the turn's end, such as `max-tokens`, unless it is `completed`.
+        """
 
     @abstractmethod
     async def complete(
@@ -130,7 +149,12 @@ class LocalHarness(ABC):
         return prompt if spared else self.host.system_prompt_assemble(local.session, prompt)
 
     def step_config(self, local: LocalSession) -> RequestConfig:
-        """The model and options of a step's next attempt, as the plugins leave them."""
+        """The model and options of a step's next attempt, as the plugins leave them.
+
+        What they have told the model since the last attempt is added to `entries`.
+        """
+        while local.told:
+            local.add_message(local.told.pop(0))
         spared, local.spared_under = local.spared_under == self.host.plugins.revision, None
         config = local.config if spared else self.host.agent_request(local.session, local.config)
         local.last_config = config
@@ -193,13 +217,12 @@ class LocalHarness(ABC):
 
     async def _drive(self, local: LocalSession) -> None:
         while local.queue:
-            local.wake_wanted, local.spared_under = False, None
+            local.wake_wanted, local.spared_under, local.told = False, None, []
             local.turn += 1
             self.host.session_event(local.session, SessionEvent("turn-started"))
             local.add_message(local.queue.pop(0))
-            end = TurnEnd("completed", local.turn)
             try:
-                await self.run_turn(local)
+                end = TurnEnd(await self.run_turn(local) or "completed", local.turn)
             except asyncio.CancelledError:
                 end = TurnEnd("aborted", local.turn, by_user=local.stopped_by_user)
             except RequestFailed as error:
@@ -231,13 +254,29 @@ class LocalHarness(ABC):
             turn=local.turn,
             last_end=local.last_end,
             queued=tuple(local.queue),
+            created=local.created,
         )
 
-    async def history(self, session_id: str) -> AsyncIterator[Sequence[Entry]]:
+    async def history(
+        self, session_id: str, ends: int | None = None
+    ) -> AsyncIterator[Sequence[Entry]]:
         entries = self.get(session_id).entries
         for start in range(0, len(entries), PAGE_SIZE):
-            yield entries[start : start + PAGE_SIZE]
+            page = enumerate(entries[start : start + PAGE_SIZE], start)
+            yield [evolve(entry, position=position) for position, entry in page]
             await asyncio.sleep(0)
+
+    async def shown_results(self, session_id: str) -> Mapping[int, int]:
+        shown = self.get(session_id).shown() if self.rewrites_results else {}
+        results = {at: entry.text for at, entry in shown.items() if entry.kind == "result"}
+        return {at: len(text.encode(errors="replace")) for at, text in results.items()}
+
+    async def rewrite_results(self, session_id: str, texts: Mapping[int, str]) -> None:
+        local = self.get(session_id)
+        local.rewritten.update(texts)
+        for at, text in texts.items():
+            if text.startswith(WITHHELD):
+                local.entries[at] = evolve(local.entries[at], text=text)
 
     async def send(self, session_id: str, message: Message) -> None:
         local = self.get(session_id)
@@ -245,6 +284,9 @@ class LocalHarness(ABC):
         if not message.automatic:
             self.host.session_event(local.session, SessionEvent("user-message"))
         self._wake(local)
+
+    async def tell(self, session_id: str, message: Message) -> None:
+        self.get(session_id).told.append(message)
 
     async def cancel(self, session_id: str) -> None:
         local = self.get(session_id)
@@ -276,14 +318,27 @@ class LocalHarness(ABC):
             self.open(LocalSession(session, old.config, old.cwd, old.permissions))
 
     async def hand_over(
-        self, session_id: str, successor_id: str, message: Message, drop: Sequence[str]
+        self,
+        session_id: str,
+        successor_id: str,
+        message: Message,
+        drop: Sequence[str],
+        stopped: bool = False,
     ) -> None:
         old, new = self.get(session_id), self.get(successor_id)
         if not old.suspended:
             raise HarnessError("the session is no longer suspended")
         new.queue += [message, *(queued for queued in old.queue if queued.id not in drop)]
         old.queue, old.successor = [], new
-        self._wake(new)
+        if stopped:
+            new.add_message(new.queue.pop(0))
+            new.turn, new.last_end = 1, TurnEnd("aborted", 1, by_user=True)
+        else:
+            self._wake(new)
+
+    async def discard_queued(self, session_id: str, ids: Sequence[str]) -> None:
+        local = self.get(session_id)
+        local.queue = [message for message in local.queue if message.id not in ids]
 
     async def replace_history(self, session_id: str, message: Message) -> None:
         local = self.get(session_id)

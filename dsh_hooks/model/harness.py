@@ -10,6 +10,7 @@ from dsh_hooks.model.decisions import Retry
 from dsh_hooks.model.values import Failure, Request, RequestConfig, Session, TurnEnd
 
 AUTOMATIC_ID_PREFIX = "dsh-hooks-"
+WITHHELD = "[withheld"
 
 
 class HarnessError(Exception):
@@ -18,6 +19,10 @@ class HarnessError(Exception):
 
 class UnknownSession(HarnessError):
     """There is no live or stored session with this id."""
+
+
+class Unsupported(HarnessError):
+    """This runtime cannot do that at all, so asking again is of no use."""
 
 
 class RequestFailed(HarnessError):
@@ -36,6 +41,8 @@ class Message:
     id: str = field(factory=lambda: f"{AUTOMATIC_ID_PREFIX}{uuid4()}")
     plain: bool = True
     """It is in the user's role, and holds nothing but text."""
+    attachments_of: tuple[str, ...] = ()
+    """For a handoff: the ids of earlier messages whose images and files go with it."""
 
     @property
     def automatic(self) -> bool:
@@ -48,14 +55,19 @@ class Entry:
 
     `user` is the user's own words, `automatic` a plugin's message and `report` another agent's.
     A `result` has the `id` of its `call`; a call with no result has an unknown outcome.
+    A `gap` stands at each end of the steps that a reading has skipped.
     """
 
-    kind: Literal["user", "automatic", "report", "assistant", "call", "result", "todos", "summary"]
+    kind: Literal[
+        "user", "automatic", "report", "assistant", "call", "result", "todos", "summary", "gap"
+    ]
     text: str = ""
     id: str = ""
     arguments: Mapping[str, str] = field(factory=dict)
-    """A call's arguments, each clipped. `text` is the tool's name."""
+    """A call's arguments. `text` is the tool's name."""
     failed: bool = False
+    position: int = field(default=0, eq=False)
+    """Its place in the session's log, which `Harness.history` fills in. It never changes."""
 
 
 @frozen
@@ -74,6 +86,7 @@ class SessionState:
     turn: int = 0
     last_end: TurnEnd | None = None
     queued: tuple[Message, ...] = ()
+    created: float = 0
 
 
 class Harness(Protocol):
@@ -88,11 +101,32 @@ class Harness(Protocol):
     async def inspect(self, session_id: str) -> SessionState:
         """Describe a live or stored session, and change nothing."""
 
-    def history(self, session_id: str) -> AsyncIterator[Sequence[Entry]]:
-        """Read all that ever happened in a session, in pages, less what the harness injected."""
+    def history(self, session_id: str, ends: int | None = None) -> AsyncIterator[Sequence[Entry]]:
+        """Read all that ever happened in a session, in pages, less what the harness injected.
+
+        With `ends`, the harness may skip all steps but so many at each end. It skips no message.
+        """
+
+    async def shown_results(self, session_id: str) -> Mapping[int, int]:
+        """The bytes of each tool result that the model sees now, by its entry's `position`.
+
+        It is empty if the harness cannot rewrite results.
+        """
+
+    async def rewrite_results(self, session_id: str, texts: Mapping[int, str]) -> None:
+        """Within a turn, show the model these texts in place of those in `shown_results`.
+
+        `history` goes on giving the original, unless the new text begins with `[withheld`.
+        """
 
     async def send(self, session_id: str, message: Message) -> None:
         """Queue a message, which starts a turn once the session is free."""
+
+    async def tell(self, session_id: str, message: Message) -> None:
+        """Add a message to the history just before the next request of the running turn.
+
+        It starts no turn and prolongs none: if there is no further request, it is dropped.
+        """
 
     async def cancel(self, session_id: str) -> None:
         """Stop the session as its user would. Queued messages stay."""
@@ -116,12 +150,21 @@ class Harness(Protocol):
         """
 
     async def hand_over(
-        self, session_id: str, successor_id: str, message: Message, drop: Sequence[str]
+        self,
+        session_id: str,
+        successor_id: str,
+        message: Message,
+        drop: Sequence[str],
+        stopped: bool = False,
     ) -> None:
         """In one step, send `message` to the successor and empty a suspended session's queue.
 
         Queued messages follow `message`, except those whose ids are in `drop`.
+        With `stopped`, the successor takes `message` and stops before it sends a request.
         """
+
+    async def discard_queued(self, session_id: str, ids: Sequence[str]) -> None:
+        """Take these messages out of the queue of a live or stored session."""
 
     async def replace_history(self, session_id: str, message: Message) -> None:
         """Make `message` the whole conversation of a suspended or failing session."""

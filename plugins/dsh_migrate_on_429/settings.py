@@ -33,7 +33,7 @@ class MigrateSettings:
     llm_summary: bool = setting(
         True,
         ("Add a summary by the model", "附加模型生成的摘要"),
-        ("One small request. Your own words always stay.", "仅一次小请求。您的原话始终保留。"),
+        ("One request, about what the handoff leaves out.", "仅一次请求，概括交接未包含的内容。"),
     )
     continue_message: str = setting(
         "continue",
@@ -56,11 +56,22 @@ class MigrateSettings:
         ),
     )
     handoff_budget_bytes: int = setting(
-        32_000,
+        400_000,
         ("Largest handoff message", "交接消息的大小上限"),
-        ("In bytes. The rest is in the handoff file.", "单位为字节。其余内容保存在交接文件中。"),
+        (
+            "In bytes. The provider's limit usually allows less.",
+            "单位为字节。服务商的限额通常更低。",
+        ),
         minimum=3000,
         maximum=1_000_000,
+    )
+    trim_when_throttled: bool = setting(
+        False,
+        ("Trim the history under a token limit", "受 token 限额时精简历史"),
+        (
+            "A session that mostly waits sends less, and so finishes sooner, but forgets details.",
+            "大部分时间在等待的会话将发送更少内容，从而更快完成，但会遗忘一些细节。",
+        ),
     )
 
     @property

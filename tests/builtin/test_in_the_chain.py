@@ -61,10 +61,10 @@ def test_a_saved_rule_applies_at_once_and_keeps_the_stated_wait(rig):
     ("rule", "problem"),
     [
         ({"readAs": "QUOTA"}, "needs a status, a code or a text"),
-        ({"status": 400}, "needs the key readAs"),
+        ({"status": 400}, "row 1: .*readAs.* is missing"),
         ({"status": 400, "readAs": "QOUTA"}, "one of RATE_LIMIT, QUOTA"),
         ({"status": 4000, "readAs": "QUOTA"}, "from 100 to 599"),
-        ({"txet": "busy", "readAs": "QUOTA"}, "keys among"),
+        ({"txet": "busy", "readAs": "QUOTA"}, "txet is not one of the keys"),
     ],
 )
 def test_a_bad_rule_is_refused_with_its_cause(rig, rule, problem):

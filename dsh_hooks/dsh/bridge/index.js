@@ -1,20 +1,21 @@
 // The Cordis plugin that connects dsh to the Python host. It forwards and obeys; it decides nothing.
+import { checkAbilities } from './abilities.js'
+import { hostCommand } from './command.js'
 import { forwardEvents } from './events.js'
 import { announceProgress } from './follow.js'
 import { historyCommands } from './history.js'
 import { Link } from './link.js'
-import { Outline } from './outline.js'
 import { forwardFailures } from './recovery.js'
 import { repairWebProfile } from './repair.js'
 import { forwardRequests } from './requests.js'
 import { forwardRoutes } from './routes.js'
 import { sessionCommands } from './sessions.js'
+import { steeringCommands } from './steering.js'
+import { forwardTools } from './tools.js'
 import { forwardTransforms } from './transforms.js'
 
 export const name = 'dsh-hooks'
 export const inject = ['agents', 'sessions', 'llm']
-
-const SERVICES = ['sessionQuery', 'sessionPersistence', 'subagents', 'workspaceRegistry', 'connection']
 
 // Set by our commands and the test kit. Removed, so that a dsh that a tool starts is not affected.
 const launch = JSON.parse(process.env.DSH_HOOKS_LAUNCH ?? '{}')
@@ -45,10 +46,6 @@ class Bridge {
     return this.#states.get(session)
   }
 
-  outlineOf(session) {
-    return (this.stateOf({ session }).outline ??= new Outline()).catchUp(session.snapshotEvents())
-  }
-
   describe({ id, origin, parentSession }) {
     return { id, origin, parentSession, followed: this.followed, hasPage: this.ctx.get('sessionController') !== undefined }
   }
@@ -76,13 +73,12 @@ class Bridge {
 }
 
 export async function apply(ctx, config) {
-  const { python = 'python3' } = ctx.fiber.entry?.options ?? {}
+  const { python } = ctx.fiber.entry?.options ?? {}
   const { hangTimeoutMs = 15_000, ...settings } = config ?? {}
   const bridge = new Bridge(ctx, launch.followed === true)
-  const commands = { services: () => [...inject, ...SERVICES.filter((service) => ctx.get(service))] }
+  const commands = {}
   bridge.link = new Link({
-    // -P: a module in the working directory must not shadow the host's own.
-    command: launch.command ?? [launch.python ?? python, '-P', '-m', 'dsh_hooks.dsh'],
+    command: launch.command ?? hostCommand(launch.python ?? python),
     env: hostEnvironment(ctx),
     greeting: () => ({ config: settings }),
     commands,
@@ -92,9 +88,12 @@ export async function apply(ctx, config) {
   Object.assign(commands, forwardFailures(bridge), historyCommands(bridge), sessionCommands(bridge))
   forwardTransforms(bridge)
   forwardRequests(bridge)
+  Object.assign(commands, steeringCommands(bridge))
+  forwardTools(bridge)
   forwardEvents(bridge)
   forwardRoutes(bridge)
   if (launch.announce) announceProgress(bridge)
+  checkAbilities(bridge, commands)
   ctx.effect(() => {
     bridge.link.start()
     return () => bridge.link.close()

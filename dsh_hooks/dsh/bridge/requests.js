@@ -1,6 +1,8 @@
 // Wraps every model call: admission before it, and its outcome after.
 import { randomUUID } from 'node:crypto'
+import { Watch } from './answers.js'
 import { estimate } from './size.js'
+import { carryOver } from './steering.js'
 import { Tap, listen } from './tap.js'
 
 const failureToHost = ({ code, message, status, providerRetryAfterMs }) => ({
@@ -52,6 +54,7 @@ export function forwardRequests(bridge) {
     if (own) own.record = record
     else if (request.purpose === 'agent') state.attempt = record
     const tap = new Tap()
+    const watch = new Watch(bridge, request, options, tap)
     let outcome = { cancelled: true }
     let usage, deadline, timedOut, iterator, began
     try {
@@ -67,11 +70,17 @@ export function forwardRequests(bridge) {
           tap.abort(new Error(timedOut.message))
         }, admission.deadline * 1000)
       }
+      watch.start()
       iterator = tap.run(() => next()[Symbol.asyncIterator]())
       for (;;) {
         const { done, value: chunk } = await tap.run(() => iterator.next())
         clearTimeout(deadline)
+        if (watch.failure && !options.signal?.aborted) {
+          outcome = { failure: (record.failure = watch.failure) }
+          return yield finish(failureToDsh(watch.failure))
+        }
         if (done) return
+        watch.add(chunk)
         if (chunk.type === 'usage') usage = chunk.usage
         else if (!began && chunk.type !== 'finish') {
           began = true
@@ -79,23 +88,36 @@ export function forwardRequests(bridge) {
         }
         if (chunk.type !== 'finish' || options.signal?.aborted) {
           yield chunk
-        } else if (chunk.reason.kind !== 'error' && !(timedOut && chunk.reason.failure)) {
-          outcome = { cancelled: chunk.reason.kind === 'aborted', ...usageToHost(usage) }
-          if (admission?.mayTransform === false && !outcome.cancelled) record.sparedUnder = wanted
-          yield chunk
-        } else {
+          continue
+        }
+        const { kind } = chunk.reason
+        const raw = kind === 'error' || (timedOut && chunk.reason.failure) ? (timedOut ?? chunk.reason.failure) : undefined
+        let failure
+        if (raw) {
+          const given = failureToHost({ ...raw, message: tap.scrub(raw.message).toWellFormed() })
+          given.billed = began === true || raw.code === 'EMPTY_RESPONSE'
+          const question = { failure: given, response: timedOut ? null : tap.response(), provider: request.provider }
+          failure = (await link.ask('classify', question)) ?? given
+        }
+        const cancelled = !raw && kind === 'aborted'
+        const earlier = request.purpose === 'agent' ? state.earlier : undefined
+        const verdict = cancelled ? undefined : await watch.check(kind, failure, usageToHost(usage), earlier)
+        failure = verdict?.goOn ? undefined : (verdict?.failure ?? failure)
+        outcome = { failure, cancelled, ...(!raw && usageToHost(usage)) }
+        if (failure) {
           request.maxTokens ??= tap.maxTokens()
-          const raw = timedOut ?? chunk.reason.failure
-          const failure = failureToHost({ ...raw, message: tap.scrub(raw.message).toWellFormed() })
-          failure.billed = began === true || raw.code === 'EMPTY_RESPONSE'
-          const question = { failure, response: timedOut ? null : tap.response(), provider: request.provider }
-          record.failure = (await link.ask('classify', question)) ?? failure
-          outcome = { failure: record.failure }
-          yield { ...chunk, ...finish(failureToDsh(record.failure, raw)) }
+          record.failure = failure
+          yield finish(failureToDsh(failure, raw))
+        } else if (verdict?.goOn) {
+          yield finish(carryOver(state, request, watch, chunk.replayState, verdict.goOn))
+        } else {
+          if (admission?.mayTransform === false && !cancelled) record.sparedUnder = wanted
+          yield chunk
         }
       }
     } finally {
       clearTimeout(deadline)
+      watch.stop()
       link.notify('finished', { id: request.id, outcome: { ...outcome, headers: tap.headers } })
       await iterator?.return?.()
     }
