@@ -16,9 +16,11 @@ INTERRUPTED = 130
 
 
 def run_async(work: Coroutine[Any, Any, T]) -> T:
-    """Run to the end. Being told to terminate cleans up as Ctrl-C does."""
+    """Run to the end. A closed terminal, or being told to terminate, acts as Ctrl-C does."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    for name in {"SIGTERM", "SIGHUP"} & signal.Signals.__members__.keys():
+        if signal.getsignal(signal.Signals[name]) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(signal.Signals[name], lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         return asyncio.run(work)
     except DshError as error:

@@ -1,6 +1,7 @@
 // For a program that launched dsh itself: reports on the SDK's stream when a task is over.
 import { setTimeout as sleep } from 'node:timers/promises'
 import { HostDown } from './link.js'
+import { serveTasks } from './tasks.js'
 
 const RESTART_PATIENCE_MS = 10_000
 const NEXT_ROUND_PATIENCE_MS = 30_000
@@ -10,6 +11,7 @@ const announce = (name, params) =>
 
 export function announceProgress(bridge) {
   const { ctx, link } = bridge
+  serveTasks(bridge, announce, pluginsDone)
   announce('attached', {})
   // Not before the migration is committed: a quick successor would end the run first.
   link.on('handedOver', (ends) => pluginsDone(ends.sessionId).then(() => announce('settled', ends)))

@@ -20,7 +20,6 @@ from itertools import count
 from pathlib import Path
 from uuid import uuid4
 
-from dsh_hooks import signals
 from dsh_hooks.host.journal import history
 from dsh_hooks.host.journal.database import DamagedJournal, Database, JournalError
 from dsh_hooks.host.journal.history import History, Recovery, RecoveryKind, RecoveryOutcome, Usage
@@ -29,6 +28,7 @@ from dsh_hooks.model.clock import Clock
 from dsh_hooks.model.secrets import redact
 from dsh_hooks.model.text import bilingual, chinese, printable
 from dsh_hooks.model.values import Action, Outcome, Request, Session, SessionEvent, TurnEnd
+from dsh_hooks.signals import CooldownBegan, GaveUp, Migrated, Remedied, Resumed, Waiting
 
 KEPT_IN_MEMORY = 200
 SHORTEST_HOLD = 0.5
@@ -39,20 +39,14 @@ READ_TIMEOUT = 0.5
 MOST_TOKENS = 10**9
 """More in one request is a provider's mistake, and could overflow a column."""
 MIGRATING = bilingual("the task was being handed off", "任务正在交接")
+_WAIT_KINDS: dict[str, RecoveryKind] = {"retry": "retry", "continue": "continue"}
 log = logging.getLogger("dsh_hooks")
 
 
 class Journal:
     """No method raises because of the disk, and none that records waits for it."""
 
-    SIGNALS = (
-        signals.Waiting,
-        signals.Resumed,
-        signals.Migrated,
-        signals.Remedied,
-        signals.GaveUp,
-        signals.CooldownBegan,
-    )
+    SIGNALS = (Waiting, Resumed, Migrated, Remedied, GaveUp, CooldownBegan)
     """The kinds to pass to `observe`."""
 
     def __init__(self, home: Path, clock: Clock) -> None:
@@ -172,28 +166,29 @@ class Journal:
 
     def observe(self, event: object) -> None:
         match event:
-            case signals.Waiting(session_id, kind, _, cause, until, code):
-                entry = self._begin(session_id, kind, cause)
+            case Waiting(session_id, kind, _, cause, until, code):
+                # A provider that keeps a request waiting costs time just as a hold does.
+                entry = self._begin(session_id, _WAIT_KINDS.get(kind, "hold"), cause)
                 entry.until, entry.code = until, code and printable(code, 100)
                 entry.outcome = entry.ended_at = None
                 self._save(
                     entry, urgent=kind == "continue" or (kind == "retry" and not entry.count)
                 )
-            case signals.Resumed(session_id):
+            case Resumed(session_id):
                 self._wait_ended(session_id)
-            case signals.Migrated(session_id, successor_id, reason, file):
+            case Migrated(session_id, successor_id, reason, file):
                 self._end(session_id, "retry", "migrated")
                 entry = self._begin(session_id, "migrated", reason)
                 entry.successor_id, entry.file = successor_id, file
                 self._end(session_id, "migrated", "done")
-            case signals.Remedied(session_id, remedy, text):
+            case Remedied(session_id, remedy, text):
                 self._begin(session_id, "remedy", text).remedy = printable(remedy, 100)
                 self._end(session_id, "remedy", "done")
-            case signals.GaveUp(session_id, reason):
+            case GaveUp(session_id, reason):
                 self._end(session_id, "retry", "failed")
                 self._begin(session_id, "stopped", reason)
                 self._end(session_id, "stopped", "done")
-            case signals.CooldownBegan(provider, until, reason):
+            case CooldownBegan(provider, until, reason):
                 entry = self._begin("", "cooldown", reason)
                 entry.provider, entry.until = printable(provider, 200), until
                 self._end("", "cooldown", "done")

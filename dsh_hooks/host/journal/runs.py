@@ -50,6 +50,8 @@ class TaskProgress:
     next_session: str | None = None
     """A successor that is being opened. Its own log says whether the task has reached it."""
     state: Literal["queued", "working", "checking", "finished", "failed", "stopped"] = "queued"
+    answered: bool = False
+    """The model has said that it is done, and only the check remains."""
     answer: str = ""
     cause: str | None = None
     spans: list[list[float]] = Factory(list)
@@ -69,6 +71,10 @@ class Task:
     progress: TaskProgress = Factory(TaskProgress)
 
     @property
+    def label(self) -> str:
+        return f"task {self.number}" + (f" ({self.plan.name})" if self.plan.name else "")
+
+    @property
     def finished(self) -> bool:
         return self.progress.state == "finished"
 
@@ -82,6 +88,7 @@ class RunOptions:
     deadline: float | None
     check_rounds: int
     check_timeout: float
+    restarts: int
     permission_mode: str | None = None
     relay: str | None = None
     """The host in `DEEPSEEK_BASE_URL`, if that was set."""
@@ -151,9 +158,9 @@ class RunRecorder:
         self._writer.put("prune", (_PRUNE_RUNS, [run.id, MAX_RUNS, MAX_RUN_BYTES]))
         self._delete_orphans()
 
-    def save(self, task: Task) -> None:
+    def save(self, task: Task, *, urgent: bool = False) -> None:
         row = [self._run.id, task.number, json.dumps(asdict(task.progress))]
-        self._writer.put(task, ("REPLACE INTO progress VALUES (?, ?, ?)", row))
+        self._writer.put(task, ("REPLACE INTO progress VALUES (?, ?, ?)", row), urgent=urgent)
 
     def flush(self) -> bool:
         """Wait until all that was saved is on disk, and say whether it is."""
