@@ -59,7 +59,7 @@ def leaked_tool_call(text: str, tools: Sequence[str]) -> bool:
         bare = re.search(_BARE_CALL, text.lstrip(), re.MULTILINE)
         if bare and (bare["json"] or bare["tag"]) in tools:
             return not re.search(_ANNOUNCES_EXAMPLE, text.lstrip()[: bare.start()].rstrip())
-        return bool(re.search(_LAST_TAG, text) and "parameter>" in text)
+        return bool(re.search(_LAST_TAG, text[-100:]) and "parameter>" in text)
     before, markup = text[: call.start()], text[call.start() :]
     if re.search(_INDENTED, before) or re.search(_ANNOUNCES_EXAMPLE, before.rstrip()[-200:]):
         return False

@@ -65,7 +65,10 @@ _BARE_ERROR = (
     r"|upstream connect error|no available (?:channel|account)"
     r"|当前分组.{0,20}(?:饱和|无可用渠道)|请求过于频繁|(?:输入|上下文)(?:长度)?(?:过长|超))"
 )
-_ERROR_OBJECT = r'(?s)(?:event: ?error\s+)?(?:data: ?)?\[?\{[^{]{0,120}"error": ?\[?\{.*"(?:message|code)":.*[}\]]\Z'
+_ERROR_OBJECT = (
+    r"(?s)(?:event: ?error\s+)?(?:data: ?)?"
+    r'\[?\{[^{]{0,120}"error": ?\[?\{.*"(?:message|code)":.*[}\]]\Z'
+)
 _MODELS_OWN_VOICE = (
     r"(?i)\b(?:I|my|means|meaning|root cause|the cause|comes from|fixed|resolved|handled|retried"
     r"|happens|occurs|appears|indicates|shows|(?:that|this) (?:is|was) (?:the|what|from)|is now"
