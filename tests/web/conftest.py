@@ -1,4 +1,4 @@
-"""One real dsh for all of these tests, and one browser for each module that needs it."""
+"""One real dsh and one browser for all of these tests."""
 
 import shutil
 from pathlib import Path
@@ -9,6 +9,7 @@ from dsh_hooks.dsh.runtime import executable
 from dsh_hooks.testing import Limit, Provider, ProviderServer, offline_environment
 from support import Machine
 from web.dsh_web import DshWeb, start_session
+from web.steps import composer
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 PATIENCE_MS = 30_000
@@ -50,7 +51,7 @@ def dsh(shared_dsh):
 
 
 # Not for the whole session: Playwright keeps an event loop running, and the rig needs its own.
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     found = next(filter(None, map(shutil.which, BROWSERS)), None)
     if found is None:
@@ -63,7 +64,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=found, args=flags)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def tab(browser):
     tab = browser.new_page(locale="en-US", reduced_motion="reduce")
     tab.set_default_timeout(PATIENCE_MS)
@@ -89,7 +90,17 @@ def page(tab, dsh):
     if tab.get_by_role("dialog", name="Settings").is_visible():
         tab.get_by_role("button", name="Close", exact=True).click()
     start_session(tab)
+    composer(tab).clear()
     yield tab
     tab.remove_listener("console", on_console)
     tab.remove_listener("pageerror", on_error)
     assert not errors
+
+
+@pytest.fixture
+def chinese_page(browser, dsh):
+    with browser.new_context(locale="zh-CN", reduced_motion="reduce") as context:
+        context.set_default_timeout(PATIENCE_MS)
+        page = context.new_page()
+        dsh.open(page)
+        yield page

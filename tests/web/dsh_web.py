@@ -86,8 +86,12 @@ class DshWeb:
             if self.process.poll() is None:
                 kill_tree(self.process.pid)
 
-    def restart(self):
-        self.stop()
+    def restart(self, *, kill=False):
+        if kill:
+            kill_tree(self.process.pid)
+            self.process.wait(20)
+        else:
+            self.stop()
         self.start()
 
     def open(self, page):
@@ -160,6 +164,16 @@ class DshWeb:
             return not state[session_id]["migrating"] and state[session_id]["migratedTo"]
 
         return eventually(successor)
+
+    def migrate(self, session_id):
+        """Migrate by hand once the session is idle, and give the successor once that is idle."""
+        self.finished(session_id)
+        eventually(
+            lambda: self.request("migrate-on-429/migrate-now", {"sessionId": session_id})[0] == 200
+        )
+        successor = self.successor_of(session_id)
+        self.finished(successor)
+        return successor
 
     def saved(self, name):
         path = self.machine.home / f"{name}.json"

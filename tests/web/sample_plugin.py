@@ -1,10 +1,11 @@
-"""A third-party plugin with every kind of setting, a route, a hold and a stop. No JavaScript."""
+"""A third-party plugin with every kind of setting, and one of each thing that the page shows."""
 
 from typing import Literal
 
 from attrs import frozen
 
-from dsh_hooks import Hold, Reply, Route, Stop, hookimpl, setting
+from dsh_hooks import Defer, Hold, Reply, Retry, Route, Stop, bilingual, hookimpl, setting
+from dsh_hooks.signals import SettingsChanged
 
 
 @frozen
@@ -33,5 +34,22 @@ def admit_request(context):
 
 
 @hookimpl(tryfirst=True)
-def agent_request_error(failure):
-    return Stop("the <u>relay</u> is down") if failure.status == 502 else None
+def agent_request_error(failure, session, context):
+    if failure.status == 502:
+        return Stop(bilingual("the <u>relay</u> is down", "中转站已停止服务"))
+
+    async def remedy():
+        told = bilingual("Switched to the spare model.", "已切换到备用模型。")
+        await context.host.report_remedy(session.id, "fallback", told)
+        return Retry()
+
+    return Defer(remedy, "switch models") if failure.status == 418 else None
+
+
+@hookimpl
+def plugin_start(context):
+    def check(_):
+        rude = bilingual("The greeting was turned down.", "问候被拒绝了。")
+        context.set_problem("greeting", rude if context.settings.greeting == "go away" else None)
+
+    context.on(SettingsChanged, check)

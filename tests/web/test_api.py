@@ -16,7 +16,7 @@ GETS = [
 ]
 MIGRATION_POSTS = ("toggle", "toggle-quick", "hide-button", "set-config", "migrate-now")
 POSTS = [
-    *(f"dsh-hooks/{route}" for route in ("settings/save", "settings/reset", "stop")),
+    *(f"dsh-hooks/{route}" for route in ("settings/save", "settings/reset", "stop", "continue")),
     *(f"migrate-on-429/{route}" for route in MIGRATION_POSTS),
     "sample/echo",
 ]
@@ -129,6 +129,25 @@ def test_migrate_now_refuses_what_it_cannot_do(dsh):
     assert migrate(first)[0] == 409
 
 
+def test_a_switch_takes_a_value_as_often_as_it_is_sent(dsh):
+    for route, key in (("toggle", "enabled"), ("toggle-quick", "quickOn")):
+        for value in (True, False, False, True):
+            assert dsh.api(f"migrate-on-429/{route}", {key: value}) == {key: value}
+        assert dsh.request(f"migrate-on-429/{route}", {key: "perhaps"})[0] == 400
+
+
+def test_a_refusal_is_in_the_first_language_that_the_request_accepts(dsh):
+    body = {"plugin": "sample", "values": {"tone": "shrill"}}
+    for language, words in (
+        ("zh-CN,en", "必须是以下之一：calm、loud"),
+        ("en,zh", "must be one of calm, loud"),
+    ):
+        headers = {"accept-language": language}
+        assert dsh.request("dsh-hooks/settings/save", body, headers=headers)[1]["fields"] == {
+            "tone": words
+        }
+
+
 def test_a_secret_can_be_saved_but_never_read(dsh):
     answer = dsh.save("sample", token="open sesame")
     assert dsh.saved("sample") == {"token": "open sesame"}
@@ -162,4 +181,5 @@ def test_a_run_of_retries_is_one_recovery_and_holds_no_key(dsh):
     recoveries = dsh.api("dsh-hooks/recoveries")["recoveries"]
     [entry] = [each for each in recoveries if each.get("sessionId") == session]
     assert (entry["kind"], entry["count"], entry["code"]) == ("retry", 2, "SERVER")
+    assert entry["outcome"] == "recovered"
     assert entry["cause"] == "busy for [redacted]"

@@ -1,58 +1,29 @@
 """The controls in dsh's real page, driven by a browser."""
 
 import re
-from contextlib import suppress
 
 import pytest
-from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import expect
 
 from dsh_hooks.testing import SizeLimit, Status, file_task
 from support import eventually
 from web.dsh_web import start_session
+from web.steps import (
+    MARKUP,
+    badge,
+    button,
+    card,
+    confirm_migration,
+    finish,
+    notice,
+    open_settings,
+    polled,
+    save,
+    send,
+    set_hidden,
+)
 
 pytestmark = pytest.mark.xdist_group("web")
-MARKUP = "<img src=x onerror=\"document.title='ran'\">"
-
-
-def send(page, text):
-    button = page.get_by_role("button", name="Send message")
-
-    def sent():
-        """dsh empties the composer when it has opened a new session, which may be after we type."""
-        page.locator("[data-composer-input]").fill(text)
-        with suppress(BrowserTimeout):
-            button.click(timeout=5000)
-            return True
-
-    eventually(sent)
-
-
-def finish(page, name, preface=""):
-    send(page, preface + file_task(name, 1))
-    expect(page.get_by_text(re.compile(rf"^Finished .*{name}\.$"))).to_be_visible()
-
-
-def badge(page):
-    return page.locator(".dsh-hooks-badge")
-
-
-def notice(page):
-    return page.locator(".dsh-hooks-notice")
-
-
-def open_settings(page, button="Settings", section="Recovery"):
-    page.get_by_role("button", name=button, exact=True).click()
-    page.get_by_role("button", name=section, exact=True).click()
-
-
-def card(page, plugin):
-    return page.get_by_role("form", name=plugin, exact=True)
-
-
-def save(form):
-    form.get_by_role("button", name="Save", exact=True).click()
-    expect(form.get_by_role("status")).to_have_text("Saved and in effect")
 
 
 def test_a_retry_counts_down_and_shows_its_cause_as_text(dsh, page):
@@ -60,7 +31,7 @@ def test_a_retry_counts_down_and_shows_its_cause_as_text(dsh, page):
     send(page, "hello")
     timer = notice(page).get_by_role("timer")
     expect(notice(page)).to_contain_text(f"RATE_LIMIT: slow {MARKUP}")
-    expect(notice(page).get_by_role("status")).to_have_text("Retry 1")
+    expect(notice(page).get_by_role("status")).to_have_text("Retrying")
     first = int(re.fullmatch(r"in (\d+) s", timer.inner_text())[1])
     assert 20 < first <= 45
     expect(timer).to_have_text(re.compile(rf"in ({first - 1}|{first - 2}) s"))
@@ -69,6 +40,7 @@ def test_a_retry_counts_down_and_shows_its_cause_as_text(dsh, page):
     expect(notice(page)).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_a_hold_shows_who_holds_and_why(dsh, page):
     dsh.save("sample", holdMs=50_000)
     send(page, "hello")
@@ -84,6 +56,7 @@ def test_the_reason_for_a_stop_stands_in_the_chat(dsh, page):
     expect(note).to_have_count(1)
 
 
+@pytest.mark.slow
 def test_the_badge_counts_failed_turns_and_a_pending_continue_can_be_cancelled(dsh, page):
     expect(badge(page)).to_have_text("0")
     dsh.save("dsh-hooks", disabled=["reconnect", "coordinator"])
@@ -96,6 +69,7 @@ def test_the_badge_counts_failed_turns_and_a_pending_continue_can_be_cancelled(d
     expect(badge(page)).to_have_text("0")
 
 
+@pytest.mark.slow
 def test_a_session_migrates_by_itself_and_the_user_is_led_to_the_successor(dsh, page):
     dsh.provider.limit = SizeLimit(14_000)
     dsh.provider.latency = lambda call: 0 if call.working else 1.5
@@ -103,7 +77,6 @@ def test_a_session_migrates_by_itself_and_the_user_is_led_to_the_successor(dsh, 
     expect(badge(page)).to_have_text("⏳")
     expect(page.get_by_text("Finished big.", exact=True)).to_be_visible()
     assert dsh.provider.written == [f"big-{step}.txt" for step in range(1, 6)]
-    expect(badge(page)).to_have_text(re.compile(r"⏸\d+ s"))
 
     moved = dsh.api("migrate-on-429/state")["lastMigration"]
     [workspace] = {dsh.sessions()[moved[end]]["cwd"] for end in ("from", "to")}
@@ -115,20 +88,20 @@ def test_a_session_migrates_by_itself_and_the_user_is_led_to_the_successor(dsh, 
 
     page.get_by_role("treeitem", name="big-N", selected=False).click()
     expect(badge(page)).to_have_text("⇄")
-    expect(page.get_by_text(f"moved to {moved['to']}").filter(visible=True)).to_have_count(1)
-    expect(page.get_by_role("button", name="Migrate", exact=True)).to_be_disabled()
+    expect(
+        page.get_by_text(re.compile(r"moved to “.*big-N.*\(1\)”")).filter(visible=True)
+    ).to_have_count(1)
+    expect(button(page, "Migrate…")).to_be_disabled()
     badge(page).press("Enter")
     expect(successor).to_have_attribute("aria-selected", "true")
 
 
 def test_the_button_migrates_and_settings_shows_the_handoff_as_text(dsh, page):
-    migrate = page.get_by_role("button", name="Migrate", exact=True)
+    migrate = button(page, "Migrate…")
     expect(migrate).to_be_disabled()
     finish(page, "manual", preface=f"{MARKUP} ")
-    page.locator("[data-composer-input]").fill("half a thought")
     migrate.click()
-    # The user is writing, so the page offers the way and does not take it.
-    page.get_by_role("button", name="Open the successor", exact=True).click()
+    confirm_migration(page)
     expect(page.get_by_role("treeitem", selected=True)).to_contain_text("(1)")
 
     open_settings(page)
@@ -138,6 +111,7 @@ def test_the_button_migrates_and_settings_shows_the_handoff_as_text(dsh, page):
     assert page.locator("img[src=x]").count() == 0
 
 
+@pytest.mark.slow
 def test_migrate_now_takes_the_session_on_view(dsh, page):
     finish(page, "viewed")
     viewed = dsh.api("migrate-on-429/state")["activeSessionId"]
@@ -145,30 +119,33 @@ def test_migrate_now_takes_the_session_on_view(dsh, page):
     dsh.prompt(other, "hello")
     open_settings(page)
     page.get_by_role("button", name="Migrate now").click()
+    confirm_migration(page)
     expect(page.get_by_role("treeitem", selected=True)).to_contain_text(
         re.compile(r"viewed.*\(1\)")
     )
     assert dsh.api("migrate-on-429/state")["lastMigration"]["from"] == viewed
 
 
-def test_the_cooldown_shows_for_its_own_provider_even_with_migration_disabled(dsh, page):
+@pytest.mark.slow
+def test_a_cooldown_shows_only_on_a_session_that_waits_even_with_migration_disabled(dsh, page):
     finish(page, "calm")
     dsh.save("dsh-hooks", disabled=["migrate-on-429"])
     dsh.save("coordinator", providerBurstCount=2)
     expect(badge(page)).to_have_count(0)
-    dsh.provider.rule = lambda call: Status(429, "slow down", {"retry-after": "600"})
-    for _ in range(2):
-        dsh.prompt(dsh.new_session("burst"), "hello")
+    dsh.provider.rule = lambda call: Status(429, "slow down", {"retry-after": "40"})
+    dsh.provider.latency = lambda call: 1  # So that both are sent before either is refused.
+    for session in [dsh.new_session("burst") for _ in range(2)]:
+        dsh.prompt(session, "hello")
+    eventually(lambda: dsh.api("dsh-hooks/activity")["cooldowns"])
+    polled(page)
+    assert badge(page).count() == 0
+    send(page, "hello")
     expect(badge(page)).to_have_text(re.compile(r"⏸\d+ s"))
-    for model, shown in (("relay-model", 0), ("DeepSeek-V4.1-Flash", 1)):
-        page.get_by_role("button", name="Select model").click()
-        page.get_by_role("menuitem", name="Model").click()
-        page.get_by_role("menuitemradio", name=model).click()
-        expect(badge(page)).to_have_count(shown)
 
 
+@pytest.mark.slow
 def test_the_quick_switch_works_by_keyboard_and_the_controls_can_be_hidden(dsh, page):
-    quick = page.get_by_role("switch", name="Automatic migration")
+    quick = page.get_by_role("switch", name="Auto")
     quick.press("Space")
     expect(quick).not_to_be_checked()
     assert dsh.saved("migrate-on-429") == {"quickOn": False}
@@ -179,6 +156,7 @@ def test_the_quick_switch_works_by_keyboard_and_the_controls_can_be_hidden(dsh, 
     expect(page.locator(".dsh-hooks-controls")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_a_saved_setting_applies_at_once_survives_a_restart_and_can_be_restored(dsh, page):
     open_settings(page)
     form = card(page, "reconnect")
@@ -230,6 +208,7 @@ def test_a_third_party_plugin_gets_its_card(dsh, page):
     expect(form.get_by_label("Token")).to_have_value("")
 
 
+@pytest.mark.slow
 def test_a_broken_file_is_reported_on_its_card_and_left_alone(dsh, page):
     broken = dsh.machine.home / "sample.json"
     broken.write_text('{"greeting": ')
@@ -242,11 +221,12 @@ def test_a_broken_file_is_reported_on_its_card_and_left_alone(dsh, page):
     assert broken.read_text() == '{"greeting": '
 
 
+@pytest.mark.slow
 def test_the_page_speaks_chinese_errors_included(dsh, browser):
     with browser.new_context(locale="zh-CN") as context:
         page = context.new_page()
         dsh.open(page)
-        expect(page.get_by_role("button", name="迁移", exact=True)).to_be_visible()
+        expect(page.get_by_role("button", name="迁移…", exact=True)).to_be_visible()
         open_settings(page, "设置", "故障恢复")
         form = card(page, "coordinator")
         form.get_by_label("判定整体限流的会话数").fill("2.5")
@@ -254,6 +234,7 @@ def test_the_page_speaks_chinese_errors_included(dsh, browser):
         expect(form.get_by_role("alert")).to_have_text("请输入整数（2–20）。")
 
 
+@pytest.mark.slow
 def test_a_fault_in_our_code_leaves_dshs_page_working(dsh, browser):
     with browser.new_context(locale="en-US") as context:
         page, logged = context.new_page(), []
@@ -265,20 +246,14 @@ def test_a_fault_in_our_code_leaves_dshs_page_working(dsh, browser):
         assert any("the controls could not be loaded" in line for line in logged)
 
 
+@pytest.mark.slow
 def test_a_hidden_tab_does_not_poll(dsh, page):
-    def set_hidden(hidden):
-        script = """hidden => {
-            Object.defineProperty(document, 'hidden', { value: hidden, configurable: true })
-            document.dispatchEvent(new Event('visibilitychange'))
-        }"""
-        page.evaluate(script, hidden)
-
     expect(badge(page)).to_have_text("0")
-    set_hidden(True)
+    set_hidden(page, True)
     try:
         dsh.save("migrate-on-429", buttonHidden=True)
         page.wait_for_timeout(3000)  # Longer than the slowest poll.
         assert badge(page).count() == 1
     finally:
-        set_hidden(False)
+        set_hidden(page, False)
     expect(badge(page)).to_have_count(0)

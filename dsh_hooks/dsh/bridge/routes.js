@@ -1,4 +1,5 @@
 // Serves the host's HTTP routes behind dsh's login and origin check. Python answers them.
+import { once } from 'node:events'
 import { HostDown, say } from './link.js'
 
 const reply = ({ body, status }) => Response.json(body, { status, headers: { 'cache-control': 'no-store' } })
@@ -25,7 +26,15 @@ export function forwardRoutes({ ctx, link }) {
     }
   }
 
+  // Only the web profile has this service. Once dsh has loaded all of it, its sessions can be opened.
+  ctx.inject(['sessionController'], () => {
+    Promise.all([ctx.get('loader')?.await(), link.up || once(link, 'up')])
+      .then(() => link.call('pageStarted', { archived: ctx.get('workspaceRegistry')?.archivedSessionIds ?? [] }))
+      .catch(() => {})
+  })
+
   ctx.inject(['connection'], (web) => {
+    if (web.connection.fetch === undefined) return void say('this dsh serves no routes for plugins, so the web controls are off')
     let removals = []
     register = () => {
       for (const remove of removals) remove()

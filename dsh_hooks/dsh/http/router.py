@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dsh_hooks.dsh.http.activity import ActivityRoutes
+from dsh_hooks.dsh.http.interrupted import Interruptions
 from dsh_hooks.dsh.http.settings import SettingsRoutes
 from dsh_hooks.host.host import Host
 from dsh_hooks.model.routes import Reply, Route
@@ -20,7 +21,9 @@ log = logging.getLogger("dsh_hooks")
 class Router:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._own = [*ActivityRoutes(host).routes(), *SettingsRoutes(host).routes()]
+        self._interruptions = Interruptions(host)
+        activity = ActivityRoutes(host, self._interruptions)
+        self._own = [*activity.routes(), *SettingsRoutes(host).routes()]
         self._by_path: dict[str, dict[str, Route]] = {}
 
     def collect(self) -> dict[str, Any]:
@@ -31,6 +34,10 @@ class Router:
             if first is not route:
                 log.warning("%s %s is declared twice; the first answers", route.method, route.path)
         return {"paths": list(self._by_path), "maxBodyBytes": MAX_BODY_BYTES}
+
+    async def page_started(self, params: Mapping[str, Any]) -> None:
+        """Called once, when dsh has loaded its web profile."""
+        await self._interruptions.resume_all(archived=set(params["archived"]))
 
     async def serve(self, request: Mapping[str, Any]) -> Reply:
         """Answer a request, in Chinese where that is the first language it accepts."""

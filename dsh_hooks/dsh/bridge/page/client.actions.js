@@ -4,7 +4,7 @@ window.__ModuleLoader__.load({
   chunk: 'client.actions.js',
   async factory(require) {
     const { createElement: h, Fragment, useState } = require('react')
-    const { Button, Toast } = require('@deepseek-ai/dsh-client-ui-primitives')
+    const { Button, Modal, Toast } = require('@deepseek-ai/dsh-client-ui-primitives')
     const { activity, call, explain } = await require.async('./client.api.js')
     const TOAST_MS = 8000
 
@@ -18,23 +18,55 @@ window.__ModuleLoader__.load({
         } catch (error) {
           setProblem(t(failureWords, { cause: explain(t, error) }))
         } finally {
-          activity.refresh()
+          await activity.refresh()
         }
       }
       return [post, problem && h(Toast, { text: problem, holdMs: TOAST_MS, onDone: () => setProblem() })]
     }
 
-    function MigrateButton({ t, sessionId, disabled, onMigrated, ...button }) {
-      const [post, toast] = useAction(t, 'migrate-on-429/migrate-now', 'failed.migrate')
-      const [asked, setAsked] = useState(false)
-      async function migrate() {
-        setAsked(true)
-        if (await post({ sessionId })) onMigrated?.()
-        setAsked(false)
-      }
-      return h(Fragment, null, h(Button, { size: 'sm', disabled: disabled || asked, onClick: migrate, ...button }), toast)
+    function Confirm({ t, open, title, question, yes, onAnswer }) {
+      return h(Modal, {
+        open,
+        onClose: () => onAnswer(false),
+        title,
+        closeLabel: t('close'),
+        description: question,
+        footer: [
+          h(Button, { key: 'no', variant: 'outline', onClick: () => onAnswer(false) }, t('cancel')),
+          h(Button, { key: 'yes', variant: 'primary', onClick: () => onAnswer(true) }, yes),
+        ],
+      })
     }
 
-    return { MigrateButton, useAction }
+    /** The words that say why a session cannot be migrated, if it cannot. */
+    function obstacle(migration, session) {
+      const { migrating, migratedTo } = migration?.bySession[session?.id] ?? {}
+      if (!migration) return 'hostDown'
+      if (!migration.enabled) return 'obstacle.off'
+      if (!session || session.blank) return 'obstacle.noTask'
+      if (migrating) return 'migrating'
+      if (migratedTo) return 'obstacle.migrated'
+    }
+
+    function MigrateButton({ t, session, disabled, onMigrated, ...button }) {
+      const mode = activity.use().data?.migration?.handoffMode
+      const [post, toast] = useAction(t, 'migrate-on-429/migrate-now', 'failed.migrate')
+      const [stage, setStage] = useState()
+      async function onAnswer(yes) {
+        setStage(yes && 'sent')
+        if (yes && (await post({ sessionId: session.id }))) onMigrated?.()
+        setStage()
+      }
+      const question = `${t('migrate.question', { title: session?.displayTitle })} ${t(`migrate.${mode ?? 'auto'}`)}`
+      return h(
+        Fragment,
+        null,
+        h(Button, { size: 'sm', disabled: disabled || stage === 'sent', onClick: () => setStage('asking'), ...button }),
+        h(Confirm, { t, open: stage === 'asking', title: t('migrate.title'), question, yes: t('migrate.yes'), onAnswer }),
+        toast,
+      )
+    }
+
+    return { Confirm, MigrateButton, obstacle, useAction }
   },
 })

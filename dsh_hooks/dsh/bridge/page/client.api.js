@@ -10,9 +10,11 @@ window.__ModuleLoader__.load({
 
     /** GET, or POST where there is a body. A refusal's error has the `status` and the `fields`. */
     async function call(path, body) {
+      // The host words causes and refusals in the language of dsh's page, which may not be the browser's.
+      const headers = { 'accept-language': document.documentElement.lang }
       const options = body
-        ? { method: 'POST', headers: { 'content-type': 'application/json' }, body: JSON.stringify(body) }
-        : { signal: AbortSignal.timeout(READ_TIMEOUT_MS) }
+        ? { method: 'POST', headers: { ...headers, 'content-type': 'application/json' }, body: JSON.stringify(body) }
+        : { headers, signal: AbortSignal.timeout(READ_TIMEOUT_MS) }
       // Relative, as dsh's own addresses are: a proxy may serve the page under a prefix.
       const response = await fetch(`api/${path}`, options)
       const answer = await response.json().catch(() => undefined)
@@ -56,12 +58,12 @@ window.__ModuleLoader__.load({
     let sessionOnView = ''
     const activity = feed(
       async () => {
-        const { now, plugins, waits } = await call('dsh-hooks/activity')
+        const sessionId = sessionOnView
+        const query = new URLSearchParams({ sessionId })
+        const { now, plugins, waits, cooldowns, interrupted } = await call(`dsh-hooks/activity?${query}`)
         const clockOffset = now - Date.now()
-        const state = `migrate-on-429/state?${new URLSearchParams({ sessionId: sessionOnView })}`
-        const migration = plugins.includes('migrate-on-429') ? await call(state).catch(() => null) : null
-        const { globalCooldown } = migration ?? (await call('dsh-hooks/status'))
-        return { clockOffset, waits, cooldowns: globalCooldown?.providers ?? {}, migration }
+        const migration = plugins.includes('migrate-on-429') ? await call(`migrate-on-429/state?${query}`).catch(() => null) : null
+        return { clockOffset, waits, cooldowns, interrupted: { [sessionId]: interrupted }, migration }
       },
       (data) => {
         const migrating = Object.values(data?.migration?.bySession ?? {}).some((session) => session.migrating)

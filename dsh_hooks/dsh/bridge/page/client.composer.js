@@ -3,10 +3,11 @@ window.__ModuleLoader__.load({
   id: 'dsh-hooks',
   chunk: 'client.composer.js',
   async factory(require) {
-    const { createElement: h, useEffect, useRef } = require('react')
+    const { createElement: h, Fragment, useEffect, useRef, useState } = require('react')
     const { Button, StateDot, Switch, Tooltip } = require('@deepseek-ai/dsh-client-ui-primitives')
     const { activity, isHostDown, useSecondsUntil, watch } = await require.async('./client.api.js')
-    const { MigrateButton, useAction } = await require.async('./client.actions.js')
+    const { MigrateButton, obstacle, useAction } = await require.async('./client.actions.js')
+    const { useFollowing, useListing, useTitled } = await require.async('./client.task.js')
 
     function duration(t, seconds) {
       const minutes = Math.floor(seconds / 60)
@@ -14,13 +15,15 @@ window.__ModuleLoader__.load({
       return minutes >= 2 ? t('minutesSeconds', { minutes, seconds: seconds % 60 }) : t('seconds', { seconds })
     }
 
-    /** A session's part of the migration state, and a way to its successor once the page knows that. */
-    function useMigration({ sessionId, useSessions, openSession }) {
+    /** A session's part of the migration state, and a way to where its task is now, once the page knows that. */
+    function useMigration(props) {
+      const { sessionId, openSession } = props
       const { data, error } = activity.use()
       const own = data?.migration?.bySession[sessionId] ?? {}
-      const successor = own.migratedTo === sessionId ? undefined : own.migratedTo
-      const listed = useSessions(({ byId }) => Boolean(byId[successor]))
-      return { data, error, own, successor, follow: listed ? () => openSession(successor) : undefined }
+      const moved = Boolean(own.taskAt) && own.taskAt !== sessionId
+      const task = useListing(props, own.taskAt)
+      const follow = moved && task.title !== undefined ? () => openSession(own.taskAt, sessionId) : undefined
+      return { data, error, own, moved, task, follow }
     }
 
     const hinted = (label, child) => h(Tooltip, { label, side: 'top', portal: true, maxWidth: 280 }, child)
@@ -32,20 +35,36 @@ window.__ModuleLoader__.load({
       return hinted(hint, h('span', { ...look, role: 'img', tabIndex: 0 }, drawn, text))
     }
 
+    /** Shows the last click at once, and sends each click's value in turn. */
+    function QuickSwitch({ t, saved }) {
+      const [post, toast] = useAction(t, 'migrate-on-429/toggle-quick', 'failed.switch')
+      const [clicked, setClicked] = useState()
+      const sending = useRef(Promise.resolve())
+      async function onChange(quickOn) {
+        setClicked(quickOn)
+        const mine = (sending.current = sending.current.then(() => post({ quickOn })))
+        await mine
+        if (sending.current === mine) setClicked()
+      }
+      const toggle = h(Switch, { checked: clicked ?? saved, label: t('quick'), onChange })
+      return h('label', { className: 'dsh-hooks-quick', title: t('quick.hint') }, t('quick.short'), toggle, toast)
+    }
+
     function Controls(props) {
       const { t, sessionId } = props
-      const { data, error, own, successor, follow } = useMigration(props)
+      const { data, error, own, moved, follow } = useMigration(props)
       const provider = props.useProjection('modelSelection')?.next?.provider
-      const usable = props.useSession(({ blank, subagent }) => !blank && !subagent)
-      const cooldown = useSecondsUntil(data?.cooldowns[provider], data?.clockOffset)
-      const [toggle, toast] = useAction(t, 'migrate-on-429/toggle-quick', 'failed.switch')
+      const session = props.useSessions(({ byId }) => byId[sessionId])
+      const subagent = props.useSession((state) => Boolean(state.subagent))
+      // A cooldown holds up nothing in a session that is not waiting.
+      const cooldown = useSecondsUntil(data?.waits[sessionId] && data.cooldowns[provider], data?.clockOffset)
       const migration = data?.migration
       if (migration?.buttonHidden) return null
 
       function badge() {
         if (isHostDown(error)) return { tone: 'danger', text: '!', hint: t('hostDown') }
         if (own.migrating) return { tone: 'warning', sign: '⏳', hint: t('migrating') }
-        if (successor) return { tone: 'danger', text: '⇄', hint: t('badge.migrated'), onClick: follow }
+        if (moved) return { tone: 'danger', text: '⇄', hint: t('badge.migrated'), onClick: follow }
         if (cooldown > 0) {
           const time = t('seconds', { seconds: cooldown })
           return { tone: 'info', sign: '⏸', text: time, hint: t('badge.cooldown', { time }) }
@@ -58,32 +77,15 @@ window.__ModuleLoader__.load({
 
       const shown = badge()
       if (shown === undefined) return null
-      const quick = { checked: migration?.quickOn, label: t('quick'), onChange: () => toggle() }
-      const disabled = !usable || own.migrating || Boolean(successor)
-      const migrate = { t, key: sessionId, sessionId, disabled, title: t('migrate.hint') }
+      const whyNot = subagent ? 'obstacle.subagent' : obstacle(migration, session)
+      const migrate = { t, key: sessionId, session, disabled: Boolean(whyNot), variant: 'outline', title: t(whyNot ?? 'migrate.hint') }
       return h(
         'div',
         { className: 'dsh-hooks-controls', role: 'group', 'aria-label': t('title') },
         h(Badge, shown),
-        migration?.enabled && h(Switch, { ...quick, title: t('quick') }),
+        migration?.enabled && h(QuickSwitch, { t, saved: migration.quickOn }),
         migration?.enabled && h(MigrateButton, migrate, t('migrate')),
-        toast,
       )
-    }
-
-    /** Goes to the successor of a session that migrates while on view, unless the user is writing. */
-    function useFollowing({ sessionId, useInput }, { data, successor, follow }) {
-      const writing = useInput(({ draft, attachmentIds }) => draft !== '' || attachmentIds.length > 0)
-      const watched = useRef()
-      useEffect(() => {
-        if (watched.current !== sessionId) watched.current = undefined
-        if (!data?.migration?.bySession[sessionId]) return
-        if (!successor) watched.current = sessionId
-        else if (follow && watched.current) {
-          watched.current = undefined
-          if (!writing) follow()
-        }
-      })
     }
 
     function Bar({ state, headline, time, detail, children }) {
@@ -92,36 +94,52 @@ window.__ModuleLoader__.load({
         { className: 'dsh-hooks-notice' },
         h(StateDot, { state }),
         // The countdown stands outside the status, so that a screen reader does not read each second.
-        h('strong', { role: 'status' }, headline),
-        time && h('strong', { role: 'timer' }, time),
-        h('span', { className: 'dsh-hooks-cause', title: detail }, detail),
+        h(
+          'div',
+          null,
+          h('strong', { role: 'status' }, headline),
+          time && h('strong', { role: 'timer' }, time),
+          detail && h('span', { className: 'dsh-hooks-cause', title: detail }, detail),
+        ),
         children,
       )
     }
 
     function Notice(props) {
       const { t, sessionId } = props
-      const migration = useMigration(props)
-      const { data, own, successor, follow } = migration
-      const wait = data?.waits[sessionId]
+      const { data, own, moved, task, follow } = useMigration(props)
+      const [wait, interrupted] = [data?.waits[sessionId], data?.interrupted[sessionId]]
       const seconds = useSecondsUntil(wait?.until, data?.clockOffset)
       const running = props.useSession((session) => session.running)
-      const [stop, toast] = useAction(t, 'dsh-hooks/stop', 'failed.cancel')
-      useFollowing(props, migration)
+      const { code, cause } = wait ?? interrupted ?? {}
+      const detail = useTitled(props, [code, cause].filter(Boolean).join(': '))
+      const [stop, stopToast] = useAction(t, 'dsh-hooks/stop', 'failed.cancel')
+      const [resume, resumeToast] = useAction(t, 'dsh-hooks/continue', 'failed.continue')
+      useFollowing(sessionId, own.taskAt, task.archived ? undefined : follow)
       // A turn that has just ended should not leave its wait on show until the next poll.
       useEffect(() => watch(sessionId), [sessionId, running])
 
-      if (own.migrating) return h(Bar, { state: 'ongoing', headline: t('migrating') })
-      if (wait) {
-        const time = seconds > 0 && t(`wait.${wait.kind}.in`, { time: duration(t, seconds) })
-        const detail = [wait.code, wait.cause].filter(Boolean).join(': ')
-        // Between turns dsh has no Stop button of its own.
-        const cancel = !running && h(Button, { size: 'sm', variant: 'outline', onClick: () => stop({ sessionId }) }, t('cancel'))
-        return h(Bar, { state: 'warning', headline: t(`wait.${wait.kind}`, wait), time, detail }, cancel, toast)
+      const button = (words, onClick, variant = 'outline') => h(Button, { size: 'sm', variant, onClick }, t(words))
+      const cancel = (words) => button(words, () => stop({ sessionId }))
+
+      function bar() {
+        // Whether the task will move or stay in place is not known until the handoff is written.
+        if (own.migrating) return h(Bar, { state: 'ongoing', headline: t('migrating') }, cancel('cancel'))
+        if (wait) {
+          const time = seconds > 0 && t(`wait.${wait.kind}.in`, { time: duration(t, seconds) })
+          // Between turns dsh has no Stop button of its own.
+          return h(Bar, { state: 'warning', headline: t(`wait.${wait.kind}`, wait), time, detail }, !running && cancel('cancel'))
+        }
+        if (moved) {
+          const open = follow && button(task.archived ? 'unarchiveAndOpen' : 'openTask', follow)
+          return h(Bar, { state: 'done', headline: follow ? t('migrated', task) : t('migrated.unlisted') }, open)
+        }
+        if (!interrupted || running) return null
+        const headline = t('interrupted', interrupted)
+        return h(Bar, { state: 'warning', headline, detail }, cancel('dismiss'), button('continue', () => resume({ sessionId }), 'primary'))
       }
-      if (!successor) return null
-      const open = follow && h(Button, { size: 'sm', variant: 'outline', onClick: follow }, t('openSuccessor'))
-      return h(Bar, { state: 'done', headline: t('migrated') }, open)
+
+      return h(Fragment, null, bar(), stopToast, resumeToast)
     }
 
     return { Controls, Notice }

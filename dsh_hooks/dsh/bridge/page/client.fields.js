@@ -2,10 +2,13 @@
 window.__ModuleLoader__.load({
   id: 'dsh-hooks',
   chunk: 'client.fields.js',
-  factory(require) {
+  async factory(require) {
     const { createElement: h, useId, useState } = require('react')
-    const { Button, IconChevronDownOutlineRegular, Input, Menu, Switch } = require('@deepseek-ai/dsh-client-ui-primitives')
+    const { Button, Checkbox, IconChevronDownOutlineRegular, Input, Menu, Switch } = require('@deepseek-ai/dsh-client-ui-primitives')
+    const { RowEditor } = await require.async('./client.rows.js')
     const CUSTOM = 'custom'
+    /** The draft of a secret that is to be removed. An empty box means that it stays. */
+    const CLEARED = null
 
     const isNumber = ({ kind }) => kind === 'integer' || kind === 'number'
 
@@ -18,24 +21,45 @@ window.__ModuleLoader__.load({
 
     const inUnit = (field, value) => String(Number((value / unitOf(field).size).toPrecision(12)))
     const withUnit = (t, field, text) => (unitOf(field).name ? `${text} ${t(unitOf(field).name)}` : text)
-    const isWord = (item) => /^[^\s,[{]+$/.test(item)
+    const isWord = (item) => /^[^\s,，、[{]+$/.test(item)
 
-    /** What the control holds for the value in force: a boolean for a switch, and otherwise text. */
+    const isPicked = ({ kind, choices }) => kind === 'words' && choices.length > 0
+    const fold = (name) => String(name).replace(/[\s_-]/g, '').toLowerCase()
+
+    function rowDraft(columns, row) {
+      return Object.fromEntries(columns.map((column) => [column.key, draftOf({ ...column, value: row[column.key] ?? column.default })]))
+    }
+
+    /** What the control holds for the value in force: a boolean for a switch, a list for rows or tick boxes, and otherwise text. */
     function draftOf(field) {
       const { kind, value, secret } = field
-      if (kind === 'boolean') return value === true
-      if (secret || value === null) return ''
-      if (isNumber(field)) return inUnit(field, value)
-      if (kind === 'words' && value.every(isWord)) return value.join(', ')
+      if (secret && kind !== 'boolean') return ''
+      if (field.columns) return (field.unusableRows ?? value ?? []).map((row) => rowDraft(field.columns, row))
+      if (kind === 'boolean') return value === true || value === 'true'
+      if (value === null) return ''
+      if (isPicked(field)) return value.flatMap((name) => field.choices.filter((choice) => fold(choice) === fold(name)))
+      if (isNumber(field) && typeof value === 'number') return inUnit(field, value)
+      if (kind === 'words' && Array.isArray(value) && value.every(isWord)) return value.join(', ')
       return typeof value === 'object' ? JSON.stringify(value, null, 2) : String(value)
     }
 
+    const isEdit = (field, draft) => draft !== undefined && JSON.stringify(draft) !== JSON.stringify(draftOf(field))
+
+    /** An empty cell is left out, so that it takes its default, unless that default is other text. */
+    function rowValue(columns, row) {
+      const given = columns.filter((column) => row[column.key] !== '' || (column.kind === 'text' && column.default))
+      return Object.fromEntries(given.map((column) => [column.key, valueOf(column, row[column.key])]))
+    }
+
     function valueOf(field, draft) {
-      if (field.kind === 'json' && draft.trim() === '') return Array.isArray(field.default) ? [] : null
+      if (field.columns) return draft.map((row) => rowValue(field.columns, row))
+      if (draft === CLEARED) draft = ''
+      if (field.kind === 'json' && draft === '' && !field.nullable) return Array.isArray(field.default) ? [] : {}
       if (!isNumber(field)) return draft
-      // NFKC, because a Chinese keyboard types full-width digits. What is no number goes as null.
+      // NFKC, because a Chinese keyboard types full-width digits. What is no number goes as it is.
       const number = Number(draft.normalize('NFKC').trim() || NaN)
       const { size } = unitOf(field)
+      if (!Number.isFinite(number)) return draft
       return size === 1 ? number : Math.round(number * size)
     }
 
@@ -45,9 +69,11 @@ window.__ModuleLoader__.load({
       return high === null ? t('range.atLeast', { limit: withUnit(t, field, low) }) : withUnit(t, field, `${low}–${high}`)
     }
 
-    /** The host's refusal, in the page's language and units where it is one of the standard ones. */
+    const sentence = (t, text) => t('sentence', { text: text.replace(/^\p{Ll}(?=\p{Ll}*\s)/u, (letter) => letter.toUpperCase()) })
+
+    /** The host's refusal, in the page's units where it is about a number's range. */
     function refusal(t, field, problem) {
-      if (problem !== `must be ${field.expected}` || !isNumber(field)) return t('invalid.other', { problem })
+      if (!isNumber(field) || !problem.endsWith(field.expected)) return sentence(t, problem.replace(/[.。]$/, ''))
       const noun = t(field.kind === 'integer' && unitOf(field).size === 1 ? 'invalid.integer' : 'invalid.number')
       const range = rangeOf(t, field)
       return range ? t('invalid.range', { noun, range }) : t('invalid', { noun })
@@ -55,7 +81,7 @@ window.__ModuleLoader__.load({
 
     function Select({ id, label, items, selectedId, onSelect }) {
       const [open, setOpen] = useState(false)
-      const current = items.find((item) => item.id === selectedId)?.label
+      const current = items.find((item) => item.id === selectedId)?.label ?? selectedId
       const anchor = h(
         Button,
         { id, className: 'dsh-hooks-select', 'aria-label': `${label}: ${current}`, 'aria-haspopup': 'menu', 'aria-expanded': open, onClick: () => setOpen(!open) },
@@ -87,15 +113,43 @@ window.__ModuleLoader__.load({
       return [select, selectedId === CUSTOM && typing]
     }
 
+    function SecretControl({ t, field, input, onEdit }) {
+      const cleared = input.value === CLEARED
+      const placeholder = t(cleared ? 'secret.cleared' : field.value ? 'secret.set' : 'secret.unset')
+      const clear = { key: 'clear', size: 'sm', variant: 'outline', onClick: () => onEdit(cleared ? '' : CLEARED) }
+      return [
+        h(Input, { ...input, key: 'box', value: input.value ?? '', type: 'password', autoComplete: 'new-password', placeholder }),
+        Boolean(field.value) && h(Button, clear, t(cleared ? 'secret.keep' : 'secret.clear')),
+      ]
+    }
+
+    /** The names stay in the order in which they were ticked, and are numbered where that matters. */
+    function TickBoxes({ field, label, input: { value: ticked }, onEdit }) {
+      const box = (name) =>
+        h(Checkbox, {
+          key: name,
+          label: field.key === 'order' && ticked.includes(name) ? `${ticked.indexOf(name) + 1}. ${name}` : name,
+          checked: ticked.includes(name),
+          onChange: (checked) => onEdit(checked ? [...ticked, name] : ticked.filter((each) => each !== name)),
+        })
+      return h('div', { className: 'dsh-hooks-ticks', role: 'group', 'aria-label': label }, field.choices.map(box))
+    }
+
     function Control(props) {
-      const { t, field, label, input, onEdit } = props
+      const { t, localize, field, label, input, onEdit } = props
       if (field.kind === 'boolean') return h(Switch, { checked: input.value, label, onChange: onEdit })
-      if (field.secret) {
-        const placeholder = t(field.value ? 'secret.set' : 'secret.unset')
-        return h(Input, { ...input, type: 'password', autoComplete: 'new-password', placeholder })
+      if (field.secret) return h(SecretControl, props)
+      if (isPicked(field)) return h(TickBoxes, props)
+      if (field.columns) {
+        const control = (column, id, value, edit) => {
+          const cell = { id, value, onChange: (event) => edit(event.target.value) }
+          return h(Control, { t, localize, field: { ...column, value: column.default }, label: localize(column.label), input: cell, onEdit: edit })
+        }
+        return h(RowEditor, { t, localize, field, rows: input.value, newRow: rowDraft(field.columns, {}), control, onEdit })
       }
       if (field.kind === 'choice') {
         const items = field.choices.map((choice) => ({ id: String(choice), label: String(choice) }))
+        if (field.nullable || input.value === '') items.unshift({ id: '', label: t(field.nullable ? 'secret.unset' : 'choose') })
         return h(Select, { id: input.id, label, items, selectedId: input.value, onSelect: onEdit })
       }
       if (isNumber(field)) return h(NumberControl, props)
@@ -115,7 +169,7 @@ window.__ModuleLoader__.load({
         value: draft,
         onChange: (event) => onEdit(event.target.value),
         'aria-invalid': Boolean(problem),
-        'aria-describedby': `${id}-help`,
+        'aria-describedby': `${id}-help ${id}-refusal`,
       }
       return h(
         'div',
@@ -124,17 +178,13 @@ window.__ModuleLoader__.load({
           'div',
           { className: 'dsh-hooks-text' },
           h('label', { htmlFor: id, title: field.key }, label),
-          h(
-            'div',
-            { id: `${id}-help` },
-            help && h('p', null, help),
-            problem && h('p', { className: 'dsh-hooks-error', role: 'alert' }, refusal(t, field, problem)),
-          ),
+          help && h('p', { id: `${id}-help` }, help),
         ),
-        h('div', { className: 'dsh-hooks-inline' }, h(Control, { t, field, label, input, onEdit })),
+        h('div', { className: 'dsh-hooks-inline' }, h(Control, { t, localize, field, label, input, onEdit })),
+        problem && h('p', { id: `${id}-refusal`, className: 'dsh-hooks-error dsh-hooks-refusal', role: 'alert' }, refusal(t, field, problem)),
       )
     }
 
-    return { FieldRow, draftOf, valueOf }
+    return { FieldRow, isEdit, valueOf }
   },
 })

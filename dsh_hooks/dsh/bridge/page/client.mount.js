@@ -3,8 +3,8 @@ window.__ModuleLoader__.load({
   id: 'dsh-hooks',
   chunk: 'client.mount.js',
   async factory(require) {
-    const parts = ['words', 'styles', 'composer', 'settings', 'notes'].map((part) => require.async(`./client.${part}.js`))
-    const [words, styles, { Controls, Notice }, { SettingsPage }, notes] = await Promise.all(parts)
+    const parts = ['words', 'styles', 'composer', 'settings', 'notes', 'task'].map((part) => require.async(`./client.${part}.js`))
+    const [words, styles, { Controls, Notice }, { SettingsPage }, notes, { sessionOpener }] = await Promise.all(parts)
     const NAME = 'dsh-hooks'
 
     function mount(ctx) {
@@ -16,7 +16,7 @@ window.__ModuleLoader__.load({
         return () => sheet.remove()
       })
       const services = {
-        openSession: (sessionId) => ctx.uiWorkspace.openSession(sessionId),
+        openSession: sessionOpener(ctx),
         localize: (text) => ctx.locale.resolveText(text),
       }
       const place = (slot, Component, options) =>
@@ -26,9 +26,8 @@ window.__ModuleLoader__.load({
       place('conversation.input.right', Controls, { order: 0 })
       place('conversation.input.dock', Notice, { order: 5 })
       place('settings.section', SettingsPage, { order: 30, label: () => ctx.locale.bind(NAME)('title') })
-      place('conversation.chat.commandview', notes.CommandNote, { key: NAME })
-      place('conversation.chat.node', notes.TurnNote, { key: notes.noteDefinition.kind })
-      ctx.uiConversation.events.register(notes.noteDefinition)
+      place('conversation.chat.commandview', notes.Note, { key: NAME })
+      ctx.effect(() => notes.keepOutOfFolds(ctx.uiConversation.events))
     }
 
     return { mount }

@@ -1,31 +1,42 @@
-// Shows the host's notes in the chat. They are stored as finished commands, and dsh folds a command
-// that belongs to a turn in among that turn's tool calls, where nobody would look for it.
+// Shows the host's notes in the chat. They are stored as finished commands: the English is the
+// command's result, and the Chinese its `args`.
 window.__ModuleLoader__.load({
   id: 'dsh-hooks',
   chunk: 'client.notes.js',
-  factory(require) {
+  async factory(require) {
     const { createElement: h } = require('react')
-    const KIND = 'dsh-hooks-note'
+    const { useTitled } = await require.async('./client.task.js')
 
-    const isNote = ({ type, data }) => type === 'command/done' && String(data.commandId).startsWith('dsh-hooks-')
-
-    const noteDefinition = {
-      kind: KIND,
-      target: 'chat',
-      match: (event) => (isNote(event) ? { id: event.data.commandId, role: 'start' } : null),
-      start: (_context, { event }) => ({ seq: event.seq, outcome: { text: event.data.text } }),
-      update: ({ state }) => state,
-      buildViewNode({ key, id, state, start }) {
-        const location = start?.location
-        if (!state || !location) return null
-        // Between turns dsh shows the command itself.
-        const visibility = location.turn ? 'visible' : 'hidden'
-        return { key, id, kind: KIND, target: 'chat', anchorSeq: state.seq, location, visibility, groupTree: 'turn', data: state }
-      },
+    /**
+     * dsh folds a command in among its turn's tool calls, under a heading such as "Analysis
+     * completed", and has no option against that. So its builder is wrapped, for our notes alone.
+     */
+    function keepOutOfFolds(definitions) {
+      let commands, build
+      function wrap() {
+        if (commands || !(commands = definitions.entries().find(({ kind }) => kind === 'command'))) return
+        build = commands.buildViewNode
+        commands.buildViewNode = (context) => {
+          const node = build(context)
+          return node?.data.commandId?.startsWith('dsh-hooks-') ? { ...node, groupTree: 'turn' } : node
+        }
+        definitions.refresh()
+      }
+      const unsubscribe = definitions.subscribe(wrap)
+      wrap()
+      return () => {
+        unsubscribe()
+        if (commands) commands.buildViewNode = build
+      }
     }
 
-    const note = ({ outcome }) => h('p', { className: 'dsh-hooks-note' }, h('strong', null, 'dsh-hooks'), ' ', outcome?.text)
+    function Note(props) {
+      const { outcome, args } = props.node
+      const en = outcome?.text ?? ''
+      const text = useTitled(props, props.localize({ en, zh: args ?? en }))
+      return h('p', { className: 'dsh-hooks-note' }, h('strong', null, 'dsh-hooks'), ' ', text)
+    }
 
-    return { noteDefinition, TurnNote: ({ node }) => note(node.data), CommandNote: ({ node }) => note(node) }
+    return { Note, keepOutOfFolds }
   },
 })

@@ -3,10 +3,11 @@ window.__ModuleLoader__.load({
   id: 'dsh-hooks',
   chunk: 'client.settings.js',
   async factory(require) {
-    const { createElement: h, useState } = require('react')
-    const { Button, Modal, SegmentedControl } = require('@deepseek-ai/dsh-client-ui-primitives')
-    const parts = ['api', 'fields', 'actions', 'recoveries'].map((part) => require.async(`./client.${part}.js`))
-    const [{ activity, call, explain, feed }, { FieldRow, draftOf, valueOf }, { MigrateButton }, { Recoveries }] =
+    const { createElement: h, useEffect, useRef, useState } = require('react')
+    const { Button, SegmentedControl } = require('@deepseek-ai/dsh-client-ui-primitives')
+    const { activity, call, explain, feed } = await require.async('./client.api.js')
+    const parts = ['fields', 'actions', 'recoveries', 'drafts'].map((part) => require.async(`./client.${part}.js`))
+    const [{ FieldRow, isEdit, valueOf }, { Confirm, MigrateButton, obstacle }, { Recoveries }, { changeDrafts, useDrafts }] =
       await Promise.all(parts)
 
     // Polled, so that a change from the command line or an editor shows.
@@ -14,11 +15,18 @@ window.__ModuleLoader__.load({
 
     const alert = (text) => h('p', { key: text, className: 'dsh-hooks-error', role: 'alert' }, text)
 
+    const editedFields = (plugin, drafts = {}) => plugin.fields.filter((field) => isEdit(field, drafts[field.key]))
+
     function Card({ t, localize, plugin, children }) {
-      const [drafts, setDrafts] = useState({})
+      const drafts = useDrafts()[plugin.name] ?? {}
+      const setDrafts = (change) => changeDrafts(plugin.name, change)
       const [outcome, setOutcome] = useState({})
       const [confirming, setConfirming] = useState(false)
-      const edited = plugin.fields.filter((field) => field.key in drafts && drafts[field.key] !== draftOf(field))
+      const edited = editedFields(plugin, drafts)
+      const form = useRef()
+      useEffect(() => {
+        if (outcome.failure) form.current.querySelector('.dsh-hooks-refusal')?.scrollIntoView({ block: 'center' })
+      }, [outcome])
 
       async function send(route, body, done) {
         setOutcome({ busy: true })
@@ -41,48 +49,51 @@ window.__ModuleLoader__.load({
         send('save', { values }, 'saved')
       }
 
-      function restore() {
+      function restore(yes) {
         setConfirming(false)
-        send('reset', {}, 'restored')
+        if (yes) send('reset', {}, 'restored')
+      }
+
+      function discard() {
+        setDrafts(() => ({}))
+        setOutcome({})
       }
 
       function row(field) {
         const { key } = field
         function onEdit(draft) {
-          setDrafts((now) => ({ ...now, [key]: draft }))
+          // An edit that was undone is dropped, or it would hide a later change from elsewhere.
+          setDrafts((now) => ({ ...now, [key]: outcome.busy || isEdit(field, draft) ? draft : undefined }))
           setOutcome(({ busy, fields }) => ({ busy, fields: { ...fields, [key]: undefined } }))
         }
         return h(FieldRow, { key, t, localize, field, draft: drafts[key], problem: outcome.fields?.[key], onEdit })
       }
 
-      const status = outcome.failure ?? (edited.length > 0 ? t('unsaved') : outcome.done && t(outcome.done))
-      const tone = outcome.failure ? 'dsh-hooks-error' : edited.length === 0 ? 'dsh-hooks-success' : undefined
-      const cancel = () => setConfirming(false)
+      function status() {
+        if (outcome.failure) return [outcome.failure, 'dsh-hooks-error']
+        if (edited.length > 0) return [t('unsaved')]
+        if (!outcome.done) return []
+        return plugin.problems.length > 0 ? [t(`${outcome.done}.problem`), 'dsh-hooks-error'] : [t(outcome.done), 'dsh-hooks-success']
+      }
+
+      const [words, tone] = status()
+      const outline = (onClick, label) => h(Button, { size: 'sm', variant: 'outline', onClick }, t(label))
       return h(
         'form',
-        { className: 'dsh-hooks-card', 'aria-label': plugin.name, noValidate: true, onSubmit: save },
+        { ref: form, className: 'dsh-hooks-card', 'aria-label': plugin.name, noValidate: true, onSubmit: save },
         h('h3', null, plugin.name),
-        plugin.problems.map(alert),
+        plugin.problems.length > 0 && h('div', { className: 'dsh-hooks-problems' }, plugin.problems.map(alert)),
         plugin.fields.map(row),
         children,
-        h(
-          'footer',
-          { 'data-edited': edited.length > 0 },
-          h('p', { role: 'status', className: tone }, status),
-          h(Button, { size: 'sm', variant: 'outline', onClick: () => setConfirming(true) }, t('restore')),
-          h(Button, { size: 'sm', variant: 'primary', type: 'submit', disabled: edited.length === 0 }, t('save')),
-        ),
-        h(Modal, {
-          open: confirming,
-          onClose: cancel,
-          title: t('restore'),
-          closeLabel: t('close'),
-          description: t('restore.question', plugin),
-          footer: [
-            h(Button, { key: 'no', variant: 'outline', onClick: cancel }, t('cancel')),
-            h(Button, { key: 'yes', variant: 'primary', onClick: restore }, t('restore.yes')),
-          ],
-        }),
+        plugin.fields.length > 0 &&
+          h(
+            'footer',
+            { 'data-edited': edited.length > 0 },
+            h('p', { role: 'status', className: tone }, words),
+            edited.length > 0 ? outline(discard, 'discard') : outline(() => setConfirming(true), 'restore'),
+            h(Button, { size: 'sm', variant: 'primary', type: 'submit', disabled: edited.length === 0 }, t('save')),
+          ),
+        h(Confirm, { t, open: confirming, title: t('restore'), question: t('restore.question', plugin), yes: t('restore.yes'), onAnswer: restore }),
       )
     }
 
@@ -93,14 +104,13 @@ window.__ModuleLoader__.load({
         const onView = Object.values(byId).find(({ retainedBy, blank }) => retainedBy?.mainView && !blank)
         return onView ?? byId[migration?.activeSessionId]
       })
-      const { migrating, migratedTo } = migration?.bySession[session?.id] ?? {}
-      const disabled = !migration?.enabled || !session || migrating || Boolean(migratedTo)
-      const help = session ? t(migratedTo ? 'migrateNow.done' : 'migrateNow.help', { title: session.displayTitle }) : t('migrateNow.none')
+      const whyNot = obstacle(migration, session)
+      const help = t(whyNot ?? 'migrateNow.help', { title: session?.displayTitle })
       return h(
         'div',
         { className: 'dsh-hooks-row' },
         h('div', { className: 'dsh-hooks-text' }, t('migrateNow.label'), h('p', null, help)),
-        h(MigrateButton, { t, sessionId: session?.id, disabled, variant: 'outline', onMigrated: close }, t('migrateNow')),
+        h(MigrateButton, { t, session, disabled: Boolean(whyNot), variant: 'outline', onMigrated: close }, t('migrateNow')),
       )
     }
 
@@ -122,6 +132,9 @@ window.__ModuleLoader__.load({
     function SettingsPage(props) {
       const { t } = props
       const [tab, setTab] = useState('settings')
+      const drafts = useDrafts()
+      const unsaved = (settings.use().data?.plugins ?? []).filter((plugin) => editedFields(plugin, drafts[plugin.name]).length > 0)
+      const names = unsaved.map(({ name }) => name).join(', ')
       const options = ['settings', 'recoveries'].map((value) => ({ value, label: t(`tab.${value}`) }))
       const panel = (value, child) =>
         h('div', { id: `dsh-hooks-${value}-panel`, role: 'tabpanel', 'aria-labelledby': `dsh-hooks-${value}`, hidden: tab !== value }, child)
@@ -129,7 +142,7 @@ window.__ModuleLoader__.load({
         'div',
         { className: 'dsh-hooks-page' },
         h('h2', null, t('title')),
-        h('p', null, t('intro')),
+        names ? h('p', { className: 'dsh-hooks-warning' }, t('unsaved.in', { names })) : h('p', null, t('intro')),
         h(SegmentedControl, { id: 'dsh-hooks', label: t('title'), value: tab, options, onChange: setTab }),
         panel('settings', h(Cards, props)),
         panel('recoveries', tab === 'recoveries' && h(Recoveries, props)),

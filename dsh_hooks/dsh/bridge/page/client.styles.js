@@ -5,9 +5,7 @@ window.__ModuleLoader__.load({
   factory: () => `
     .dsh-hooks-controls, .dsh-hooks-inline { display: flex; flex: none; align-items: center; gap: 8px; }
     .dsh-hooks-controls { gap: 6px; white-space: nowrap; }
-    .dsh-hooks-controls > button:last-of-type:not([role], .dsh-hooks-badge) {
-      padding: 0 6px; font-size: 13px; font-weight: 500; color: var(--dsw-alias-label-secondary);
-    }
+    .dsh-hooks-quick { display: flex; align-items: center; gap: 4px; margin-right: 4px; font-size: 13px; color: var(--dsw-alias-label-secondary); cursor: pointer; }
     .dsh-hooks-badge {
       --tone: var(--dsw-alias-label-tertiary);
       display: inline-flex; align-items: center; justify-content: center; gap: 3px;
@@ -37,13 +35,13 @@ window.__ModuleLoader__.load({
       box-shadow: var(--dsw-elevation-panel); color: var(--dsw-alias-label-primary);
     }
     .dsh-hooks-notice strong { font-weight: 500; font-variant-numeric: tabular-nums; }
-    .dsh-hooks-notice [role='timer'] { margin-left: -4px; white-space: nowrap; }
+    .dsh-hooks-notice > div { display: flex; flex: 1; flex-wrap: wrap; align-items: center; gap: 0 4px; min-width: 0; padding: 3px 0; overflow-wrap: anywhere; }
     .dsh-hooks-notice button { flex: none; }
-    .dsh-hooks-notice .dsh-hooks-cause {
-      display: -webkit-box; -webkit-box-orient: vertical; -webkit-line-clamp: 2; margin: 3px 8px 3px 2px;
-      white-space: normal; overflow-wrap: anywhere; color: var(--dsw-alias-label-tertiary);
+    .dsh-hooks-notice strong:last-of-type { margin-right: 6px; }
+    .dsh-hooks-cause {
+      display: -webkit-box; -webkit-box-orient: vertical; -webkit-line-clamp: 2; flex: 1 1 200px; min-width: 0; overflow: hidden;
+      color: var(--dsw-alias-label-tertiary);
     }
-    .dsh-hooks-cause { flex: 1; min-width: 0; overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
 
     .dsh-hooks-note { margin: 0; font-size: 13px; line-height: 20px; overflow-wrap: anywhere; color: var(--dsw-alias-label-secondary); }
     .dsh-hooks-note strong { margin-right: 4px; font-weight: 500; color: var(--dsw-alias-label-primary); }
@@ -55,25 +53,29 @@ window.__ModuleLoader__.load({
     .dsh-hooks-page > [role='tablist'] { align-self: flex-start; }
     .dsh-hooks-page h2 { margin: 0; font-size: 18px; font-weight: 600; }
     .dsh-hooks-page h3 { margin: 0; font-size: 15px; font-weight: 600; }
+    .dsh-hooks-page h4 { margin: 0; font: inherit; overflow-wrap: anywhere; }
     .dsh-hooks-page p, .dsh-hooks-page time {
       margin: 0; font-size: 12px; line-height: 18px; overflow-wrap: anywhere; color: var(--dsw-alias-label-tertiary);
     }
     .dsh-hooks-page > p { font-size: 13px; }
     .dsh-hooks-page .dsh-hooks-error { color: var(--dsw-alias-state-error-primary); }
+    .dsh-hooks-page .dsh-hooks-warning { color: var(--dsw-alias-state-warn-label); }
     .dsh-hooks-page .dsh-hooks-success { color: var(--dsw-alias-state-success-primary); }
 
     .dsh-hooks-card {
       padding: 14px 16px; list-style: none; border: 0.5px solid var(--dsw-alias-settings-card-stroke);
       border-radius: var(--dsw-radius-xl); background: var(--dsw-alias-settings-card-fill);
     }
-    .dsh-hooks-card header, .dsh-hooks-card footer { display: flex; align-items: center; gap: 8px; }
+    .dsh-hooks-card header, .dsh-hooks-card footer { display: flex; flex-wrap: wrap; align-items: center; gap: 4px 8px; }
+    .dsh-hooks-card time { margin-left: auto; }
+    .dsh-hooks-problems { margin-top: 8px; }
     .dsh-hooks-card header { margin-bottom: 4px; }
     .dsh-hooks-card footer { margin-top: 12px; }
     /* A long card must not hide that its changes still need saving. */
     .dsh-hooks-card footer[data-edited='true'] {
       position: sticky; bottom: -24px; margin: 0 0 -10px; padding: 12px 0 10px; background: var(--dsw-alias-settings-card-fill);
     }
-    .dsh-hooks-card footer p { flex: 1; }
+    .dsh-hooks-card footer p { flex: 1 1 100px; }
     .dsh-hooks-card button { flex: none; }
     .dsh-hooks-card pre, .dsh-hooks-card textarea {
       box-sizing: border-box; margin: 0; padding: 8px 10px; border-radius: var(--dsw-radius-md); color: inherit;
@@ -89,7 +91,22 @@ window.__ModuleLoader__.load({
       border-bottom: 0.5px solid var(--dsw-alias-border-l2);
     }
     .dsh-hooks-text { flex: 1 1 160px; min-width: 0; overflow-wrap: anywhere; }
-    .dsh-hooks-inline:has(> textarea) { flex: 1 0 100%; }
+    .dsh-hooks-row > .dsh-hooks-inline { flex-wrap: wrap; max-width: 100%; }
+    .dsh-hooks-row > .dsh-hooks-inline > * { box-sizing: border-box; max-width: 100%; }
+    .dsh-hooks-row input { min-width: 0; }
+    .dsh-hooks-inline:has(> textarea, > .dsh-hooks-rows, > .dsh-hooks-ticks), .dsh-hooks-refusal { flex: 1 0 100%; }
+    .dsh-hooks-ticks { display: flex; flex-wrap: wrap; gap: 6px 16px; }
+    .dsh-hooks-rows { display: flex; flex: 1; flex-direction: column; align-items: flex-start; gap: 8px; }
+    .dsh-hooks-item {
+      box-sizing: border-box; display: grid; grid-template-columns: repeat(auto-fill, minmax(min(200px, 100%), 1fr)); gap: 4px 12px;
+      width: 100%; padding: 4px 10px 10px; border: 0.5px solid var(--dsw-alias-border-l2); border-radius: var(--dsw-radius-md);
+    }
+    .dsh-hooks-item > header { grid-column: 1 / -1; gap: 0; margin: 0; }
+    .dsh-hooks-item > header p { flex: 1; }
+    .dsh-hooks-cell { display: flex; flex-direction: column; justify-content: flex-end; min-width: 0; }
+    .dsh-hooks-cell > label { font-size: 12px; color: var(--dsw-alias-label-secondary); }
+    .dsh-hooks-cell > span, .dsh-hooks-cell .dsh-hooks-number, .dsh-hooks-cell .dsh-hooks-select { box-sizing: border-box; width: 100%; }
+    .dsh-hooks-cell .dsh-hooks-select { justify-content: space-between; overflow: hidden; font-size: 12px; }
     .dsh-hooks-number { box-sizing: border-box; width: 104px; }
     .dsh-hooks-number input { width: 100%; text-align: right; }
     .dsh-hooks-number > span { order: 1; flex: none; width: auto; font-size: 12px; }
