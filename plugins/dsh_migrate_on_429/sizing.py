@@ -1,7 +1,8 @@
 """What a refusal's numbers say about the room that is left."""
 
+from attrs import frozen
+
 from dsh_hooks import Failure, Request
-from dsh_migrate_on_429.handoff.message import Budget
 
 BYTES_PER_TOKEN = 4
 USEFUL_OUTPUT = 8192
@@ -9,6 +10,20 @@ USEFUL_OUTPUT = 8192
 SMALLEST_OUTPUT = 1024
 AMPLE_OUTPUT = 32_768
 SMALLEST_BUDGET = 3000
+BY_HAND_BYTES = 48_000
+MOST_FOR_WORDS = 0.85
+TEXT_SHARE = 0.8
+"""At least so much of a history is text. The rest is framing, of which a handoff has none."""
+MARGIN = 0.96
+"""For the error in our estimate of the system prompt and the tools."""
+
+
+@frozen
+class Budget:
+    """Sizes in bytes. A handoff stops at `details`, unless the user's words take it to `words`."""
+
+    words: int
+    details: int
 
 
 def _reservation(request: Request, requested: int) -> int:
@@ -34,15 +49,23 @@ def lower_max_tokens(request: Request, failure: Failure, least: int) -> int | No
 def budget(ceiling: int, request: Request, failure: Failure, accepted: int) -> Budget:
     """A handoff that leaves its session room to work.
 
-    `accepted` is the longest history, in tokens, that is known to have got through.
+    It takes a third of the room under the limit, and more while the whole request stays within
+    half of the limit. `accepted` is the longest history, in tokens, that has got through.
     """
+    fixed = request.tokens - request.history_tokens
     if failure.limit and failure.requested and failure.unit != "requests":
         reserved = _reservation(request, failure.requested)
         scale = max((failure.requested - reserved) / max(request.tokens, 1), 0.1)
-        allowed = (failure.limit - min(reserved, SMALLEST_OUTPUT)) / scale
-        room = (allowed - (request.tokens - request.history_tokens)) * BYTES_PER_TOKEN
-        words = room * 0.85
+        scale = max(scale, min(1, scale / TEXT_SHARE))
+        limit = (failure.limit - min(reserved, SMALLEST_OUTPUT)) / scale
+        words = (limit - fixed) * BYTES_PER_TOKEN * MOST_FOR_WORDS
     else:
-        room = (accepted or request.history_tokens) * BYTES_PER_TOKEN
-        words = room + SMALLEST_BUDGET
-    return Budget(*(int(min(ceiling, max(SMALLEST_BUDGET, each))) for each in (words, room * 0.4)))
+        limit = fixed + (accepted or request.history_tokens)
+        words = (limit - fixed) * BYTES_PER_TOKEN + SMALLEST_BUDGET
+    details = max((limit - fixed) / 3, limit / 2 - fixed) * BYTES_PER_TOKEN * MARGIN
+    return Budget(*(int(min(ceiling, max(SMALLEST_BUDGET, each))) for each in (words, details)))
+
+
+def budget_by_hand(ceiling: int) -> Budget:
+    """For a migration that the user asks for, when no limit is known."""
+    return Budget(ceiling, min(ceiling, BY_HAND_BYTES))

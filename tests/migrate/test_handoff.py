@@ -28,7 +28,6 @@ def migrate_with(rig, *entries):
     old = rig.send(file_task("a", 4, 9000))
     rig.advance(0.5)
     rig.harness.get(old).entries += entries
-    rig.harness._clipped_bytes |= {entry.id: 0 for entry in entries}
     return old
 
 

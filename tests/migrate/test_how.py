@@ -23,7 +23,6 @@ def restarted(rig):
     """The same sessions and files under a new host."""
     fresh = MemoryRig(rig.home).start("migrate-on-429", "reconnect")
     fresh.harness.sessions = rig.harness.sessions
-    fresh.harness._clipped_bytes = rig.harness._clipped_bytes
     return fresh
 
 
@@ -265,7 +264,7 @@ def test_a_message_queued_just_before_or_during_the_migration_reaches_the_succes
         Status(429, "slow", {"retry-after": "10"}),
         Status(429, "Limit 9000, Requested 9900"),
     )
-    old = rig.send(file_task("a", 3))
+    old = rig.send(file_task("a", 3, 3000))
     rig.until(lambda: len(rig.provider.calls) == 3)
     rig.send("Queued before.", old)
     rig.until(lambda: not rig.provider.calls[-1].working)

@@ -3,27 +3,37 @@
 import asyncio
 import os
 from contextlib import suppress
+from functools import partial
+from hashlib import sha256
 from typing import Literal
 from uuid import uuid4
 
 from attrs import evolve, frozen
 
-from dsh_hooks import Context, HarnessError, Message, Request, SessionState, UnknownSession, redact
+from dsh_hooks import (
+    Context,
+    HarnessError,
+    Message,
+    Request,
+    SessionState,
+    UnknownSession,
+    bilingual,
+    redact,
+)
 from dsh_hooks.signals import Migrated
-from dsh_migrate_on_429.handoff.digest import Digest, read_digest, verbatim
-from dsh_migrate_on_429.handoff.message import Budget, Handoff
+from dsh_migrate_on_429.handoff.digest import Digest, verbatim
+from dsh_migrate_on_429.handoff.items import Item
+from dsh_migrate_on_429.handoff.message import Handoff
 from dsh_migrate_on_429.handoff.records import Record, Records, record_id
+from dsh_migrate_on_429.handoff.story import Stories, Story
+from dsh_migrate_on_429.handoff.summary import summarise
+from dsh_migrate_on_429.handoff.trimming import trim
 from dsh_migrate_on_429.settings import MigrateSettings
+from dsh_migrate_on_429.sizing import Budget
 from dsh_migrate_on_429.watch import Watches
 
 IDLE_TIMEOUT = 30
-SUMMARY_TIMEOUT = 25
-SUMMARY_TOKENS = 2048
 OWNER_PATIENCE = 600
-SUMMARY_REQUEST = (
-    "Below is the handoff of an unfinished task. Do not work on it. "
-    "In at most 200 words, say what is done, what remains and what comes next.\n\n"
-)
 
 
 class MigrationFailed(Exception):
@@ -47,31 +57,37 @@ class Migrator:
         self._harness = context.harness
         self._records = records
         self._watches = watches
+        self.stories = Stories(context, records)
 
     async def digest(self, session_id: str) -> Digest:
-        return await read_digest(self._harness, session_id, self._records.digest)
+        return await self.stories.digest(session_id)
 
     async def preview(self, session_id: str, budget: Budget) -> str:
-        state = await self._harness.inspect(session_id)
-        queued = [verbatim(message.text) for message in _foldable(state)]
-        handoff = Handoff(await self.digest(session_id), state, "a preview", queued)
-        return handoff.message(budget, str(self._records.folder / "(not written).md"))[0]
+        story = await self.stories.read(session_id, budget.details, save=False)
+        story = evolve(story, stopped=_stopped(story.state))
+        file, queued = str(self._records.folder / "(not written).md"), _quotable(story.state)
+        return Handoff(story, budget, "a preview", file, _as_items(story, queued)).message()
 
     async def trim(self, request: Request, limit_tokens: int) -> bool:
-        """Prune old tool results in place, and say whether a third of the limit is now free."""
-        return False
+        """Prune old tool results in place, and say whether a third of the limit is now free.
+
+        If pruning cannot free that much, nothing is changed.
+        """
+        return await trim(
+            self._context, self.stories, request, limit_tokens * 2 // 3, limit_tokens // 2
+        )
 
     async def run(self, plan: Plan) -> Literal["moved", "in place"]:
         state = await self._harness.inspect(plan.session_id)
-        now = round(self._context.clock.now() * 1000)
-        ends = (plan.session_id, plan.session_id)
-        record = Record(str(uuid4()), *ends, now, redact(plan.reason), plan.budget)
+        record, stopped = self._new_record(plan), _stopped(state)
         try:
             if self._wants_new_session(state):
                 identifier = record_id(plan.session_id)
                 moving = evolve(record, id=identifier, successor_id=f"session-{identifier}")
+                # On Windows, the host's parent is a launcher.
+                owner = int(os.environ.get("DSH_HOOKS_HARNESS_PID") or os.getppid())
                 try:
-                    await self._move(evolve(moving, turn=state.turn, owner=os.getppid()), plan)
+                    await self._move(evolve(moving, turn=state.turn, owner=owner), stopped)
                     return "moved"
                 except OSError as error:
                     # In place is one step, so it needs no record to be safe.
@@ -80,11 +96,25 @@ class Migrator:
                     )
                     if not (await self._harness.inspect(plan.session_id)).running:
                         plan = evolve(plan, digest=None)
-            await self._replace(record, plan)
+            if plan.digest is None:
+                await self._suspend(plan.session_id)
+            record, message = await self._prepare(record, stopped, summary=True)
+            if plan.digest is None and not stopped:
+                go_on = Message(self._context.settings.continue_text)
+                await self._harness.send(plan.session_id, go_on)
+            await self._replace(record, message)
             return "in place"
         finally:
             with suppress(HarnessError):
                 await self._harness.release(plan.session_id)
+
+    async def replace_while_held(self, plan: Plan) -> None:
+        """Hand off in place, with no request of its own, while the session's step is held back."""
+        await self._replace(*await self._prepare(self._new_record(plan), False, summary=False))
+
+    def _new_record(self, plan: Plan) -> Record:
+        now, ends = round(self._context.clock.now() * 1000), (plan.session_id, plan.session_id)
+        return Record(str(uuid4()), *ends, now, redact(plan.reason), plan.budget)
 
     def _wants_new_session(self, state: SessionState) -> bool:
         mode = self._context.settings.handoff_mode
@@ -97,28 +127,31 @@ class Migrator:
             async with self._context.clock.timeout(IDLE_TIMEOUT):
                 await self._harness.suspend(session_id)
         except TimeoutError:
-            message = f"the session or a sub-agent was still working after {IDLE_TIMEOUT} s"
-            raise MigrationFailed(message) from None
+            raise MigrationFailed(
+                bilingual(
+                    "the session or a sub-agent was still working after {seconds} s",
+                    "{seconds} 秒后会话或其子代理仍在运行",
+                    seconds=IDLE_TIMEOUT,
+                )
+            ) from None
 
-    async def _move(self, record: Record, plan: Plan) -> None:
+    async def _move(self, record: Record, stopped: bool) -> None:
         old, new = record.session_id, record.successor_id
         self._records.begin(record)
         try:
             await self._suspend(old)
-            state = await self._harness.inspect(old)
-            folded = _foldable(state)
-            queued = [verbatim(message.text) for message in folded]
-            digest = plan.digest or await self.digest(old)
-            handoff = Handoff(digest, state, plan.reason, queued, new_session=True)
-            record, message = await self._write(record, handoff, plan)
-            record = evolve(record, digest=evolve(digest, words=[*digest.words, *queued]))
+            before = (await self._harness.inspect(old)).queued
+            record, message = await self._prepare(record, stopped, summary=True)
             await asyncio.to_thread(self._records.begin, record)
             await self._harness.create_successor(old, new)
+            state = await self._harness.inspect(old)
             self._watches[new].pinned = state.config
-            # Read again, so that a message that the user has edited meanwhile is passed on.
-            waiting = (await self._harness.inspect(old)).queued
-            drop = [each.id for each in waiting if each in folded or each.automatic]
-            await self._harness.hand_over(old, new, message, drop)
+            # A message that the user has edited meanwhile is passed on, though it was quoted.
+            drop = [m.id for m in state.queued if m.automatic or _mark(m) in record.quoted]
+            if stopped and set(state.queued) <= set(before):
+                await self._harness.hand_over(old, new, message, drop, stopped=True)
+            else:
+                await self._harness.hand_over(old, new, message, drop)
         except BaseException:
             # If the harness is gone too, the record stays for the next start.
             with suppress(HarnessError, OSError):
@@ -128,76 +161,90 @@ class Migrator:
         else:
             await self._commit(record)
 
-    async def _replace(self, record: Record, plan: Plan) -> None:
-        session_id = plan.session_id
-        if plan.digest is None:
-            await self._suspend(session_id)
-        state = await self._harness.inspect(session_id)
-        digest = plan.digest or await self.digest(session_id)
-        record, message = await self._write(record, Handoff(digest, state, plan.reason), plan)
-        if plan.digest is None:
-            await self._harness.send(session_id, Message(self._context.settings.continue_text))
-        await self._harness.replace_history(session_id, message)
+    async def _replace(self, record: Record, message: Message) -> None:
+        await self._harness.replace_history(record.session_id, message)
         with suppress(OSError):  # The session's own log holds the whole story.
             self._records.begin(record)
             self._records.commit(record)
-        await self._announce(record, "The history was replaced by a handoff")
+        outcome = bilingual("The history was replaced by a handoff", "历史已由交接消息取代")
+        await self._announce(record, outcome)
 
-    async def _write(self, record: Record, handoff: Handoff, plan: Plan) -> tuple[Record, Message]:
-        if not handoff.digest.words and not handoff.digest.reports and not handoff.queued:
-            raise MigrationFailed("the session has no task yet")
-        if self._context.settings.llm_summary:
-            handoff = evolve(handoff, refinement=await self._refine(handoff, plan))
-
-        def write() -> tuple[str | None, str]:
-            try:
-                file = str(self._records.write_document(record, handoff.document()))
-            except OSError as error:
-                text, whole = handoff.message(plan.budget, None)
-                if not whole:
-                    cause = (
-                        f"the user's words need a handoff file, which cannot be written: {error}"
-                    )
-                    raise MigrationFailed(cause) from None
-                return None, text
-            return file, handoff.message(plan.budget, file)[0]
-
-        file, text = await asyncio.to_thread(write)
-        record = evolve(record, file=file, llm=bool(handoff.refinement))
-        return record, Message(text, record.message_id)
-
-    async def _refine(self, handoff: Handoff, plan: Plan) -> str:
-        # Asked from the message, not the history, so that this request cannot overflow too.
-        prompt = SUMMARY_REQUEST + handoff.message(plan.budget, None)[0]
+    async def _prepare(
+        self, record: Record, stopped: bool, *, summary: bool
+    ) -> tuple[Record, Message]:
+        """Archive the session, write the handoff's file, and give the message."""
+        session_id, moving = record.session_id, record.successor_id != record.session_id
+        story = evolve(await self.stories.read(session_id, record.budget.details), stopped=stopped)
+        file = str(self._records.document(record))
+        build = partial(Handoff, story, record.budget, record.reason, file, new_session=moving)
+        quoted = _quotable(story.state) if moving else []
+        if not quoted and not any(item.kind in ("user", "report") for item in story.items):
+            raise MigrationFailed(bilingual("the session has no task yet", "该会话还没有任务"))
+        handoff = await asyncio.to_thread(build, _as_items(story, quoted))
+        summarised = ""
+        if summary and self._context.settings.llm_summary:
+            summarised = await summarise(self._context, session_id, handoff)
+            # The user may have written while the model did.
+            if moving and (now := _quotable(await self._harness.inspect(session_id))) != quoted:
+                quoted, handoff = now, await asyncio.to_thread(build, _as_items(story, now))
+        text = await asyncio.to_thread(handoff.message, summarised)
+        record = evolve(record, file=file, llm=bool(summarised))
         try:
-            async with self._context.clock.timeout(SUMMARY_TIMEOUT):
-                asking = self._harness.complete(plan.session_id, prompt, SUMMARY_TOKENS, "handoff")
-                summary = await asking
-        except (HarnessError, TimeoutError) as error:
-            self._context.log.info("the handoff goes without the model's summary: %r", error)
-            return ""
-        return redact(summary.strip())
+            await asyncio.to_thread(self._records.write_document, record, handoff.document(text))
+        except OSError as error:
+            if handoff.cut_words:
+                raise MigrationFailed(
+                    bilingual(
+                        "the user's words need a handoff file, which cannot be written: {error}",
+                        "用户的原话需要存入交接文件，但无法写入：{error}",
+                        error=error,
+                    )
+                ) from None
+            record = evolve(record, file=None)
+        if moving:
+            digest = evolve(story.digest, items=[*story.digest.items, *_as_items(story, quoted)])
+            record = evolve(record, digest=digest, quoted=list(map(_mark, quoted)))
+        return record, Message(text, record.message_id, attachments_of=story.unanswered_ids)
 
     async def _commit(self, record: Record) -> None:
         self._watches[record.session_id].successor = record.successor_id
         with suppress(OSError):  # It is then committed at the next start.
             self._records.commit(record)
-        await self._announce(record, f"The task moved to {record.successor_id}")
+        moved = bilingual("The task moved to {new}", "任务已转到 {new}", new=record.successor_id)
+        await self._announce(record, moved)
 
     async def _announce(self, record: Record, outcome: str) -> None:
         self._context.log.info("%s: %s (%s)", record.session_id, outcome, record.reason)
         ends = (record.session_id, record.successor_id)
         self._context.emit(Migrated(*ends, record.reason, record.file))
+        self.stories.finish_archives()
+        note = bilingual("{outcome}: {why}", "{outcome}：{why}", outcome=outcome, why=record.reason)
         with suppress(HarnessError):
-            await self._harness.note(record.session_id, f"{outcome}: {record.reason}")
+            await self._harness.note(record.session_id, note)
 
     async def _conclude(self, record: Record) -> bool:
         """Commit if the successor got the handoff, else roll back; say which."""
-        if await self._delivered(record):
+        delivered = await self._delivered(record)
+        with suppress(HarnessError):
+            await self._keep_one_queue(record, delivered)
+        if delivered:
             await self._commit(record)
-            return True
-        self._records.discard(record)
-        return False
+        else:
+            self._records.discard(record)
+        return delivered
+
+    async def _keep_one_queue(self, record: Record, delivered: bool) -> None:
+        """A kill between copying the queue and emptying it leaves it in both sessions."""
+        old, new = record.session_id, record.successor_id
+        waiting = (await self._harness.inspect(old)).queued
+        copies = {message.id for message in (await self._harness.inspect(new)).queued}
+        if not delivered:
+            if copies:
+                await self._harness.discard_queued(new, list(copies))
+        elif waiting:
+            copies |= {entry.id async for page in self._harness.history(new) for entry in page}
+            moved = [m.id for m in waiting if m.id in copies or _mark(m) in record.quoted]
+            await self._harness.discard_queued(old, moved + [m.id for m in waiting if m.automatic])
 
     async def _delivered(self, record: Record) -> bool:
         try:
@@ -230,6 +277,20 @@ class Migrator:
         return False
 
 
-def _foldable(state: SessionState) -> list[Message]:
+def _stopped(state: SessionState) -> bool:
+    return not state.running and state.last_end is not None and state.last_end.by_user
+
+
+def _quotable(state: SessionState) -> list[Message]:
     """Queued messages that lose nothing as text. The others are passed on as they are."""
     return [message for message in state.queued if message.plain and not message.automatic]
+
+
+def _mark(message: Message) -> str:
+    """Stands for a message in a record, and changes when the message is edited."""
+    return sha256(ascii((message.id, message.text)).encode()).hexdigest()[:16]
+
+
+def _as_items(story: Story, queued: list[Message]) -> list[Item]:
+    session, end = len(story.digest.sessions), story.entries[-1].position if story.entries else 0
+    return [Item("user", verbatim(m.text), session, at) for at, m in enumerate(queued, end + 1)]

@@ -3,19 +3,22 @@
 import json
 import logging
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from uuid import NAMESPACE_URL, UUID, uuid5
 
-from attrs import Factory, frozen
+from attrs import Factory, evolve, frozen
 
-from dsh_hooks import converter, write_private
+from dsh_hooks import converter, redact, write_private
 from dsh_migrate_on_429.handoff.digest import HANDOFF_ID_PREFIX, Digest
-from dsh_migrate_on_429.handoff.message import Budget
+from dsh_migrate_on_429.handoff.items import Item
+from dsh_migrate_on_429.sizing import Budget
 
-VERSION = 1
+VERSION = 2
 RECENT = 20
+_WITHOUT_PROGRESS = "generationsWithoutProgress"
 log = logging.getLogger("dsh_hooks.migrate-on-429")
 
 
@@ -40,6 +43,8 @@ class Record:
     file: str | None = None
     llm: bool = False
     digest: Digest = Factory(Digest)
+    quoted: list[str] = Factory(list)
+    """A mark for each queued message that the handoff quotes."""
     version: int = VERSION
 
     @property
@@ -56,20 +61,30 @@ class Records:
 
     def __init__(self, home: Path) -> None:
         self.folder = home / "migrations"
+        self.archives = self.folder / "archive"
         self._done = self.folder / "records"
         self._pending = self._done / "pending"
         self._recent: dict[Path, dict[str, Any]] = {}
         self._listed_at: int | None = None
 
-    def write_document(self, record: Record, text: str) -> Path:
+    def make_private(self) -> None:
+        """Release 0.1.0 could leave these folders open to all."""
+        for folder in (self.folder, self._done):
+            with suppress(OSError):
+                folder.chmod(0o700)
+
+    def document(self, record: Record) -> Path:
         name = re.sub(r"[^\w-]", "_", record.session_id, flags=re.ASCII)[:120]
         moment = datetime.fromtimestamp(record.at / 1000, UTC).isoformat(timespec="milliseconds")
-        path = self.folder / f"{name}-{re.sub('[:.]', '-', moment.removesuffix('+00:00'))}Z.md"
-        write_private(path, text.encode(errors="replace"))
-        return path
+        return self.folder / f"{name}-{re.sub('[:.]', '-', moment.removesuffix('+00:00'))}Z.md"
+
+    def write_document(self, record: Record, text: str) -> None:
+        write_private(self.document(record), redact(text).encode(errors="replace"))
 
     def begin(self, record: Record) -> None:
-        text = json.dumps(converter.unstructure(record), ensure_ascii=False)
+        stored = converter.unstructure(evolve(record, digest=record.digest.masked()))
+        stored["digest"]["barren"] = stored["digest"].pop(_WITHOUT_PROGRESS)
+        text = json.dumps(stored, ensure_ascii=False)
         write_private(self._pending / f"{record.id}.json", text.encode(errors="backslashreplace"))
 
     def commit(self, record: Record) -> None:
@@ -113,13 +128,29 @@ def _summary(path: Path) -> dict[str, Any]:
     return record.summary() if record else {}
 
 
+def _upgrade_digest(old: dict[str, Any]) -> None:
+    """Version 1 had a list for each kind, and no order between them. The user has the last word."""
+    items = [Item("user", text) for text in old["words"][:1]]
+    items += [Item("summary", old["summary"])] * bool(old["summary"])
+    items += [Item("report", text) for text in old["reports"]]
+    items += [Item("call", "", title=text) for text in old["calls"]]
+    items += [Item("call", "(outcome unknown)", title=text) for text in old["unfinishedCalls"]]
+    items += [Item("assistant", text) for text in old["outputs"]]
+    items += [Item("user", text) for text in old["words"][1:]]
+    placed = [evolve(item, position=at) for at, item in enumerate(items)]
+    old["items"] = converter.unstructure(placed)
+
+
 def _read(path: Path) -> Record | None:
     try:
         stored = json.loads(path.read_bytes())
-        if stored["version"] != VERSION:
+        if stored["version"] == 1:
+            _upgrade_digest(stored["digest"])
+        elif stored["version"] != VERSION:
             raise ValueError(
-                f"its version is {stored['version']}, and this release reads {VERSION}"
+                f"its version is {stored['version']}, and this release reads 1 to {VERSION}"
             )
+        stored["digest"][_WITHOUT_PROGRESS] = stored["digest"]["barren"]
         return converter.structure(stored, Record)
     except (FileNotFoundError, NotADirectoryError):
         return None
