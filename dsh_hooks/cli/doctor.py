@@ -34,9 +34,9 @@ from dsh_hooks.settings.files import dsh_home
 # The builds that CI runs, with what is missing there that a trial does not show.
 TESTED_BUILDS = {
     "0.2.1-rc.2": "",
-    "0.1.5-rc.1": "",
-    "0.1.2-rc.1": "",
-    "0.1.2-alpha.3": "",
+    "0.1.5-rc.1": "`dsh-hooks run`",
+    "0.1.2-rc.1": "`dsh-hooks run`",
+    "0.1.2-alpha.3": "`dsh-hooks run`",
     "0.1.0-rc.8": "`dsh-hooks run` and the controls on the web page",
 }
 COMMAND_TIMEOUT = 30

@@ -21,7 +21,7 @@ from dsh_hooks.dsh.runtime import (
 from dsh_hooks.hookspecs import PROJECT
 from dsh_hooks.host.host import Host
 from dsh_hooks.model.harness import Harness
-from dsh_hooks.testing import Call, Cut, Provider, ProviderServer, SizeLimit, file_task
+from dsh_hooks.testing import Answer, Call, Cut, Provider, ProviderServer, SizeLimit, file_task
 from dsh_hooks.testing.clocks import FastClock
 
 STEPS = 5
@@ -40,6 +40,11 @@ def _cut_a_stream(provider: Provider) -> None:
     provider.script(None, Cut())
 
 
+def _leak_a_tool_call(provider: Provider) -> None:
+    call = '{"name": "write", "arguments": {"file_path": "leaked", "content": ""}}'
+    provider.script(None, Answer(f"<tool_call>\n{call}\n</tool_call>"))
+
+
 def _limit_the_size(provider: Provider) -> None:
     def set_limit(call: Call) -> None:
         if call.working:  # dsh's own prompt differs in size from build to build.
@@ -51,6 +56,7 @@ def _limit_the_size(provider: Provider) -> None:
 # Each feature, with a fault that loses the task on a dsh without it.
 FEATURES: dict[str, Callable[[Provider], None]] = {
     "retries": _cut_a_stream,
+    "checks of answers": _leak_a_tool_call,
     "trims and handoffs": _limit_the_size,
 }
 

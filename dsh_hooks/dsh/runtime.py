@@ -27,6 +27,10 @@ START_TIMEOUT = 60
 SHUTDOWN_TIMEOUT = 3
 READ_SIZE = 256 * 1024
 NO_DSH = 'no dsh is on PATH; install one, or in the dsh-hooks folder run: pip install ".[dsh]"'
+TOO_OLD = (
+    "this command needs dsh 0.2 or later: update dsh, or install the `dsh` extra. "
+    "An older dsh can run a task with `dsh --profile headless` after `dsh-hooks install`"
+)
 # Windows has no sessions, and there this flag keeps Ctrl-C from a child.
 if sys.platform == "win32":
     OWN_PROCESS_GROUP = subprocess.CREATE_NEW_PROCESS_GROUP
@@ -183,6 +187,15 @@ class Dsh:
         await self.process.wait()
 
 
+async def _refuse_if_too_old(dsh: Dsh) -> None:
+    """dsh 0.1 cannot say when a task and its sub-agents are over, so a run would never end."""
+    try:
+        await dsh.peer.call("session/wait", {})
+    except PeerError as error:  # A dsh that has the method complains of the missing session.
+        if "method: session/wait" in str(error):
+            raise DshError(TOO_OLD) from None
+
+
 @asynccontextmanager
 async def launch(
     *,
@@ -220,9 +233,12 @@ async def launch(
                 async with asyncio.timeout(START_TIMEOUT):
                     route = {"cwd": str(cwd), "provider": provider, "model": model}
                     await dsh.peer.call("initialize", route)
+                    await _refuse_if_too_old(dsh)
             except (PeerError, TimeoutError) as error:
                 cause = dsh.complaint if dsh.peer.closed.is_set() else str(error)
                 cause = cause or "it does not serve the SDK's protocol"
+                if 'profile "sdk" does not exist' in cause:
+                    cause = TOO_OLD
                 raise DshError(f"dsh did not start with profile {profile}: {cause}") from None
             # Held back until now, so that a failed start gives one message.
             if on_stderr is not None:
