@@ -158,7 +158,7 @@ REWORDED = [
     Situation(
         "reasoning-only-for-good",
         from_step(2, THOUGHT),
-        stops("reasoning|empty|no answer", billed=20, requests=45, seconds=1200),
+        stops("reasoning|empty|no answer|no text", billed=20, requests=45, seconds=1200),
     ),
     Situation("xml-leak", at_step(2, Answer(XML_CALL)), RESENDS),
     Situation("special-token-leak", at_step(2, Answer(TOKEN_CALL, chunk_size=7)), RESENDS, CHAT),
