@@ -10,9 +10,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dsh_hooks.cli.progress import progress
+from dsh_hooks.cli.overnight.follower import Follower
+from dsh_hooks.cli.overnight.progress import progress
 from dsh_hooks.cli.running import INTERRUPTED, run_async
-from dsh_hooks.cli.tasks import Follower
 from dsh_hooks.dsh.runtime import attachment, executable, launch
 from dsh_hooks.model.text import printable
 from dsh_hooks.testing import (
@@ -51,7 +51,7 @@ async def _attempt(folder: Path, attached: bool) -> tuple[bool, dict[str, str]]:
     """Whether the task got done, and the outcome's column of the table."""
     home, cwd = folder / "home", folder / "work"
     cwd.mkdir(parents=True)
-    follower, began = Follower([file_task("part", STEPS, TOKENS_A_STEP)]), time.monotonic()
+    follower, began = Follower(), time.monotonic()
     with ProviderServer(_provider()) as server, progress(follower) as show:
         async with launch(
             home=home,
@@ -62,11 +62,11 @@ async def _attempt(folder: Path, attached: bool) -> tuple[bool, dict[str, str]]:
             handlers=follower.handlers,
             on_stderr=show,
         ) as dsh:
-            await follower.run(dsh)
-    task, asked = follower.tasks[0], server.provider.written
+            task = await follower.run(dsh, file_task("part", STEPS, TOKENS_A_STEP))
+    finished, asked = task.state == "finished", server.provider.written
     files, repeats = len(list(cwd.glob("part-*.txt"))), len(asked) - len(set(asked))
-    return task.finished and files == STEPS and not repeats, {
-        "Outcome": "finished" if task.finished else "failed",
+    return finished and files == STEPS and not repeats, {
+        "Outcome": "finished" if finished else "failed",
         "Last words": printable(task.cause or task.answer),
         "Files written": f"{files} of {STEPS}",
         "Steps done twice": str(repeats),

@@ -11,11 +11,12 @@ from random import Random
 from attrs import Factory, define
 
 from dsh_hooks import signals
-from dsh_hooks.cli.tasks import Follower
+from dsh_hooks.cli.overnight.follower import Follower
 from dsh_hooks.dsh.embedded import launch_embedded
 from dsh_hooks.dsh.runtime import launch
 from dsh_hooks.dsh.uploads import UPLOAD_ROWS
 from dsh_hooks.host.host import Host
+from dsh_hooks.host.journal.runs import TaskProgress
 from dsh_hooks.host.loading import installed
 from dsh_hooks.model.values import RetryPolicy
 from dsh_hooks.testing import (
@@ -107,7 +108,7 @@ def run(situation, folder, contender=OURS):
 
 
 async def _follow(outcome, contender, clock):
-    follower, provider = Follower([outcome.scene.prompt]), outcome.provider
+    follower, provider = Follower(), outcome.provider
 
     def on_event(params):
         outcome.events.append(params["event"])
@@ -117,7 +118,7 @@ async def _follow(outcome, contender, clock):
     options["handlers"] = follower.handlers | {"session.event": on_event}
     starting = _with_host(outcome, clock, options) if contender == OURS else launch(**options)
     async with starting as dsh:
-        following = asyncio.create_task(follower.run(dsh))
+        following = asyncio.create_task(follower.run(dsh, outcome.scene.prompt))
         deadline = provider.clock.now() + outcome.scene.situation.lasts + PATIENCE
         real_deadline = time.monotonic() + REAL_PATIENCE[contender]
         while (
@@ -127,14 +128,11 @@ async def _follow(outcome, contender, clock):
             and (contender != OURS or provider.clock.now() < deadline)
         ):
             await asyncio.wait([following], timeout=0.2)
-        task = follower.tasks[0]
-        outcome.over, outcome.finished, outcome.answer = (
-            following.done(),
-            task.finished,
-            task.answer,
-        )
+        task = following.result() if following.done() else TaskProgress()
+        outcome.over, outcome.answer = following.done(), task.answer
+        outcome.finished = task.state == "finished"
         outcome.cause = task.cause or ""
-        if outcome.scene.situation.delegated and task.finished and LAST_WORDS not in task.answer:
+        if outcome.scene.situation.delegated and outcome.finished and LAST_WORDS not in task.answer:
             # The parent has passed on what it was told of its sub-agent's end.
             reasons = [each.reason for each in outcome.signalled("GaveUp")]
             outcome.finished, outcome.cause = False, " ".join([*reasons, task.answer])
