@@ -8,6 +8,7 @@ from dsh_hooks.model.clock import Clock, backoff
 from dsh_hooks.model.codes import OUTAGE_CODES, OVERFLOW, PASSING_CODES
 from dsh_hooks.model.context import Context, HostServices
 from dsh_hooks.model.decisions import Decision, Defer, Hold, Postpone, Rest, Retry, Stop
+from dsh_hooks.model.experiments import EXPERIMENT_MARK, NOTICES, Item, Mend, Variant
 from dsh_hooks.model.harness import (
     Entry,
     Harness,
@@ -45,6 +46,8 @@ from dsh_hooks.settings.fields import SettingsError, setting
 from dsh_hooks.settings.files import write_private
 
 __all__ = [
+    "EXPERIMENT_MARK",
+    "NOTICES",
     "OUTAGE_CODES",
     "OVERFLOW",
     "PASSING_CODES",
@@ -65,8 +68,10 @@ __all__ = [
     "Hold",
     "Host",
     "HostServices",
+    "Item",
     "LocalHarness",
     "LocalSession",
+    "Mend",
     "Message",
     "Outcome",
     "Postpone",
@@ -92,6 +97,7 @@ __all__ = [
     "TurnEnd",
     "UnknownSession",
     "Unsupported",
+    "Variant",
     "backoff",
     "bilingual",
     "chinese",

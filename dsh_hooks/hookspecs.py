@@ -152,6 +152,15 @@ class Hooks:
     def tool_finished(self, use: ToolUse, session: Session) -> None:
         """Called when a tool call of the model has its result. The agent does not wait for it."""
 
+    @hookspec(firstresult=True)
+    def compaction_error(
+        self, request: Request, failure: Failure, failed: int
+    ) -> Retry | Defer[Retry] | None:
+        """Called when the harness's own request for a summary has failed, for the `failed`th time.
+
+        Return `Retry` to resend it, `Defer` to await something first, or `None` to let it fail.
+        """
+
     @hookspec
     def turn_end(self, session: Session, end: TurnEnd) -> None:
         """Called when a turn has ended, in any way. A continue or a migration may still follow."""
@@ -247,6 +256,7 @@ ANSWER_TYPES: dict[str, tuple[type, ...]] = {
     "check_answer": (Failure, GoOn),
     "retry_policy": (RetryPolicy,),
     "agent_request_error": (Retry, Stop, Defer),
+    "compaction_error": (Retry, Defer),
     "previous_session": (str,),
     "permit_action": (Postpone, Defer),
     "current_cooldowns": (Cooldowns,),

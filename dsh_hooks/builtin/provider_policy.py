@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dsh_hooks import Context, Decision, Defer, Failure, Rest, Retry, RetryPolicy, backoff, hookimpl
 
 priority = -50
+KEPT_WAIT = 60
+"""A stated wait of up to this many seconds is never cut short."""
 
 
 @hookimpl
@@ -18,20 +20,20 @@ def agent_request_error(
         return None
     previous = retries.get(context.name, 0)
     cap = policy.max_delay_ms / 1000
-    stated = failure.retry_after
+    stated = failure.retry_after or 0
 
-    def delay() -> float:
-        if stated is not None and stated <= cap:
-            return stated
+    def retry(max_retries: int | None) -> Retry:
         jitter = context.random.uniform(1 - policy.jitter_ratio, 1 + policy.jitter_ratio)
-        return min(backoff(previous, policy.initial_delay_ms / 1000, cap) * jitter, cap)
+        own = min(backoff(previous, policy.initial_delay_ms / 1000, cap) * jitter, cap)
+        # A stated wait of a few milliseconds must not turn the backoff off.
+        delay = max(own, stated if stated <= max(cap, KEPT_WAIT) else 0)
+        return Retry(delay, max_retries=max_retries, by=context.name)
 
     async def downstream_first(rest: Rest[Decision]) -> Decision:
-        return await rest() or Retry(delay(), by=context.name)
+        return await rest() or retry(None)
 
     if policy.mode == "always":
         return Defer(downstream_first, "retry, unless a later plugin decides otherwise")
-    spent = previous >= policy.max_retries
-    if spent or failure.code not in policy.retryable_codes or (stated or 0) > cap:
+    if previous >= policy.max_retries or not policy.covers(failure) or stated > cap:
         return None
-    return Retry(delay(), max_retries=policy.max_retries, by=context.name)
+    return retry(policy.max_retries)

@@ -77,6 +77,7 @@ class Adapter:
             "classify": self._classify,
             "finished": self._finished,
             "requestError": self._request_error,
+            "compactionError": self._compaction_error,
             "http": self._http,
             "settle": lambda params: self.host.settle(params["sessionId"]),
             **answer_handlers(self.host.answers, self.harness, self._requests, self._read_request),
@@ -178,6 +179,13 @@ class Adapter:
     def _finished(self, params: Params) -> None:
         if request := self._requests.pop(params["id"], None):
             self.host.request_finished(request, structure(params["outcome"], Outcome))
+
+    def _compaction_error(self, params: Params) -> Awaitable[bool]:
+        request, failure = (
+            self._read_request(params["request"]),
+            structure(params["failure"], Failure),
+        )
+        return self.host.compaction_error(request, failure, params["failed"])
 
     def _request_error(self, params: Params) -> Awaitable[bool]:
         return self.host.agent_request_error(

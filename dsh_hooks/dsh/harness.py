@@ -12,10 +12,11 @@ from typing import Any
 from attrs import evolve
 
 from dsh_hooks.dsh.abilities import MissingAbilities
-from dsh_hooks.dsh.history import HistoryReader, queued_message
+from dsh_hooks.dsh.history import USER_SOURCES, HistoryReader, queued_message
 from dsh_hooks.dsh.peer import Peer, PeerError
 from dsh_hooks.host.tasks import Tasks
 from dsh_hooks.model.decisions import Retry
+from dsh_hooks.model.experiments import EXPERIMENT_MARK, NOTICES, PADDING, Item, Mend, Variant
 from dsh_hooks.model.harness import (
     Entry,
     HarnessError,
@@ -30,6 +31,7 @@ from dsh_hooks.model.values import Failure, Request, RequestConfig, Session
 from dsh_hooks.model.wire import camel_case, converter
 
 DEFAULT_PROVIDER = "deepseek-official"
+ITEM_KINDS = {"assistant": "assistant", "tool": "result"}
 
 
 class DshHarness:
@@ -179,6 +181,23 @@ class DshHarness:
         if answer["failure"]:
             raise RequestFailed(converter.structure(answer["failure"], Failure))
         return str(answer["text"])
+
+    async def request_items(self, session_id: str) -> Sequence[Item]:
+        messages = await self.command("requestItems", session_id=session_id)
+        for message in messages:
+            own = message["role"] == "user" and message.get("source") in USER_SOURCES
+            message["kind"] = "user" if own else ITEM_KINDS.get(message["role"], "other")
+        # The system prompt may have no id, and is never mended.
+        return converter.structure([each for each in messages if "id" in each], list[Item])
+
+    async def experiment(self, session_id: str, variant: Variant) -> None:
+        words = {"notices": NOTICES, "padding": PADDING, "mark": EXPERIMENT_MARK}
+        failure = await self.command("experiment", session_id=session_id, variant=variant, **words)
+        if failure is not None:
+            raise RequestFailed(converter.structure(failure, Failure))
+
+    async def mend(self, session_id: str, mends: Mapping[str, Sequence[Mend]]) -> None:
+        await self.command("mend", session_id=session_id, mends=mends, notices=NOTICES)
 
     async def reconcile_workspaces(self) -> int:
         return int(await self.command("reconcileWorkspaces"))

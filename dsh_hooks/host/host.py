@@ -296,14 +296,14 @@ class Host:
         async def recover() -> Retry | None:
             return Retry(by=HARNESS) if await self.harness.recover(request) else None
 
-        hook, tries = self.hook, self._steps.count(request, failure, self.clock.now())
+        hook = self.hook
         decision: Decision | None = await hook.agent_request_error(
             failure=failure,
             request=request,
             session=request.session,
-            retries=tries.retries,
+            retries=self._steps.of(request).routes[request.route].retries,
             policy=policy and hook.retry_policy(policy=policy),
-            attempts=tries.attempts,
+            attempts=self._steps.count(request, failure, policy, self.clock.now()),
             otherwise=recover,
         )
         return decision
@@ -334,14 +334,21 @@ class Host:
                 *(retries[retry.by], retry.by, retry.delay, cause),
             )
         await self.harness.log_retry(request, failure, retry)
+        return await self._wait_out(request, failure, retry, retries.total())
+
+    async def _wait_out(self, request: Request, failure: Failure, retry: Retry, count: int) -> bool:
+        session_id, cause = request.session.id, printable(failure.message, 200)
         if retry.by not in self.plugins.active and retry.by != HARNESS:
             return False
         until = self.clock.now() + retry.delay
-        waiting = Waiting(
-            session_id, "retry", retry.by, cause, until, failure.code, retries.total()
-        )
+        waiting = Waiting(session_id, "retry", retry.by, cause, until, failure.code, count)
         earliest = failure.retry_after if retry.earliest is None else retry.earliest
         return await self.activity.back_off(waiting, retry.delay, earliest or 0)
+
+    async def compaction_error(self, request: Request, failure: Failure, failed: int) -> bool:
+        """Decide, wait, and say whether to resend a request for a summary of the history."""
+        retry = await self.hook.compaction_error(request=request, failure=failure, failed=failed)
+        return retry is not None and await self._wait_out(request, failure, retry, failed)
 
     def turn_end(self, session: Session, end: TurnEnd) -> None:
         step = self._steps.end(session.id)

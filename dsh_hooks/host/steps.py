@@ -5,7 +5,10 @@ from collections import Counter, defaultdict
 from attrs import Factory, define
 
 from dsh_hooks.model.decisions import Stop
-from dsh_hooks.model.values import Attempts, Failure, Outcome, Request
+from dsh_hooks.model.values import Attempts, Failure, Outcome, Request, RetryPolicy
+
+RESENDS = 3
+STOCK_RETRIES = RetryPolicy().max_retries
 
 
 @define
@@ -13,8 +16,10 @@ class RouteTries:
     """One step's failures and retries on one route."""
 
     retries: Counter[str] = Factory(Counter)
-    attempts: Attempts = Factory(lambda: Attempts(failed=0, alike=0))
-    kind: tuple[str, int | None] | None = None
+    billed: int = 0
+    failures: Counter[str] = Factory(Counter)
+    """By code."""
+    first_failed_at: dict[str, float] = Factory(dict)
 
 
 @define
@@ -47,6 +52,8 @@ class Steps:
         return step.timeouts if step and same else 0
 
     def finished(self, request: Request, outcome: Outcome) -> None:
+        if request.purpose == "experiment" and outcome.billed:
+            self.of(request).routes[request.route].billed += 1
         if outcome.failure is not None:
             self.failing_routes.add(request.route)
             if request.purpose == "agent" and outcome.failure.code == "TIMEOUT":
@@ -55,20 +62,24 @@ class Steps:
             self.failing_routes.discard(request.route)
             self._worked_routes.add(request.route)
 
-    def count(self, request: Request, failure: Failure, now: float) -> RouteTries:
+    def count(
+        self, request: Request, failure: Failure, policy: RetryPolicy | None, now: float
+    ) -> Attempts:
         """Add a failure of the step's own request."""
         tries = self.of(request).routes[request.route]
-        before, kind = tries.attempts, (failure.code, failure.status)
-        alike = kind == tries.kind
-        tries.kind = kind
-        tries.attempts = Attempts(
-            before.failed + 1,
-            before.billed + failure.billed,
-            before.alike + 1 if alike else 1,
-            before.alike_since if alike else now,
-            request.route in self._worked_routes,
+        tries.failures[failure.code] += 1
+        tries.billed += failure.billed
+        failed, alike = tries.failures.total(), tries.failures[failure.code]
+        # Nothing is believed while dsh by itself would still be resending.
+        stock = min(policy.max_retries, STOCK_RETRIES) if policy and policy.covers(failure) else 0
+        return Attempts(
+            failed=failed,
+            billed=tries.billed,
+            alike=alike,
+            alike_since=tries.first_failed_at.setdefault(failure.code, now),
+            route_worked=request.route in self._worked_routes,
+            confirmed=alike > RESENDS and failed > stock,
         )
-        return tries
 
     def end(self, session_id: str) -> Step | None:
         return self._current.pop(session_id, None)

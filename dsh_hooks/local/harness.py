@@ -11,7 +11,9 @@ from uuid import uuid4
 from attrs import define, evolve, field
 
 from dsh_hooks.host.host import Host
+from dsh_hooks.local.experiments import items_of, prompt_for
 from dsh_hooks.model.decisions import Retry
+from dsh_hooks.model.experiments import Item, Mend, Variant
 from dsh_hooks.model.harness import (
     WITHHELD,
     Entry,
@@ -34,6 +36,7 @@ from dsh_hooks.model.values import (
 
 T = TypeVar("T")
 PAGE_SIZE = 2000
+DEFAULT_MAX_TOKENS = 2048
 
 
 @define(eq=False)
@@ -53,6 +56,7 @@ class LocalSession:
     turn: int = 0
     last_end: TurnEnd | None = None
     last_config: RequestConfig | None = None
+    last_request: Request | None = None
     successor: "LocalSession | None" = None
     driver: asyncio.Task[None] | None = None
     suspended: bool = False
@@ -179,6 +183,8 @@ class LocalHarness(ABC):
     ) -> T:
         """Admit, send and report one request. A failed outcome raises `RequestFailed`."""
         outcome = Outcome(cancelled=True)
+        if request.purpose == "agent":
+            self.get(request.session.id).last_request = request
         try:
             if refusal := await self.host.admit_request(request):
                 raise RequestFailed(refusal)
@@ -347,6 +353,24 @@ class LocalHarness(ABC):
 
     async def note(self, session_id: str, text: str) -> None:
         self.get(session_id).notes.append(text)
+
+    async def request_items(self, session_id: str) -> Sequence[Item]:
+        local = self.get(session_id)
+        rewritable = await self.shown_results(session_id)
+        return items_of(local.entries[local.visible_from :]) if rewritable else ()
+
+    async def experiment(self, session_id: str, variant: Variant) -> None:
+        local = self.get(session_id)
+        if (request := local.last_request) is None:
+            raise HarnessError("the session has no request under way")
+        fixed = request.tokens - request.history_tokens
+        prompt = prompt_for(variant, local.entries[local.visible_from :], request.tokens, fixed)
+        max_tokens = variant.max_tokens or request.max_tokens or DEFAULT_MAX_TOKENS
+        await self.complete(session_id, prompt, max_tokens, "experiment")
+
+    async def mend(self, session_id: str, mends: Mapping[str, Sequence[Mend]]) -> None:
+        """Only results can be withheld here, and `rewrite_results` does that."""
+        self.get(session_id)
 
     async def reconcile_workspaces(self) -> int:
         return 0

@@ -7,6 +7,7 @@ from uuid import uuid4
 from attrs import field, frozen
 
 from dsh_hooks.model.decisions import Retry
+from dsh_hooks.model.experiments import Item, Mend, Variant
 from dsh_hooks.model.values import Failure, Request, RequestConfig, Session, TurnEnd
 
 AUTOMATIC_ID_PREFIX = "dsh-hooks-"
@@ -184,6 +185,18 @@ class Harness(Protocol):
 
         It is the model that `config` names, or else the one that the session last called.
         """
+
+    async def request_items(self, session_id: str) -> Sequence[Item]:
+        """The messages of the session's failed request, oldest first."""
+
+    async def experiment(self, session_id: str, variant: Variant) -> None:
+        """Send a variant of the session's failed request, and keep nothing of its answer.
+
+        Returns once the provider begins to answer. Raises `RequestFailed` if it does not.
+        """
+
+    async def mend(self, session_id: str, mends: Mapping[str, Sequence[Mend]]) -> None:
+        """Apply these mends, by item id, to the session's later requests. `*` is every item."""
 
     async def reconcile_workspaces(self) -> int:
         """List each top-level session in its directory's workspace, and count those added."""

@@ -94,6 +94,8 @@ class Failure:
     """The harness's own code, before any plugin corrected it."""
     address: str = ""
     """Where the request was sent, if the harness knows."""
+    system_error: str = ""
+    """Why the connection failed, in the system's own code, such as `ECONNREFUSED`."""
 
 
 @frozen
@@ -104,11 +106,13 @@ class Attempts:
     billed: int = 0
     """How many of the failed attempts cost money."""
     alike: int = 1
-    """How many in a row failed with the same code and status."""
+    """How many of them failed with the same code as this one."""
     alike_since: float = 0
     """When the first of those failed."""
     route_worked: bool = False
     """The route has answered some request, of any session, since the host started."""
+    confirmed: bool = False
+    """Resends have failed in the same way, so the failure may now be believed."""
 
 
 @frozen

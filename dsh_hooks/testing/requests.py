@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
+from dsh_hooks.model.experiments import EXPERIMENT_MARK
 from dsh_hooks.testing.model import Call
 
 COMPACTION_REQUEST = "acting as a compaction engine"
@@ -37,7 +38,8 @@ def read_call(
         tokens=len((system + conversation + json.dumps(tools)).encode(errors="replace")) // 4,
         conversation=conversation,
         system=system,
-        working=bool(tools) and COMPACTION_REQUEST not in conversation,
+        working=bool(tools)
+        and not any(mark in conversation for mark in (COMPACTION_REQUEST, EXPERIMENT_MARK)),
         max_tokens=body.get("max_tokens") or body.get("max_completion_tokens"),
         session_id=headers.get("x-deepseek-harness-session-id"),
         wire=wire,

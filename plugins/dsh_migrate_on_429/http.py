@@ -62,22 +62,22 @@ class Api:
         settings, now = self._context.settings, self._context.clock.now()
         status = self._context.host.status()
         recent = self._runner.records.recent()
-        watches = dict(self._runner.watches)
+        sessions = dict(self._runner.sessions)
         # Sessions that were migrated before a restart are not loaded, but still have a successor.
         for session_id in filter(
             None, [query.get("sessionId"), *(each["from"] for each in recent)]
         ):
-            watches.setdefault(session_id, self._runner.watches.peek(session_id))
+            sessions.setdefault(session_id, self._runner.sessions.peek(session_id))
         by_session = {
             session_id: {
-                "turnStreak": watch.turn_streak,
-                "request429s": watch.recent_failures(settings, now),
-                "migrating": watch.migrating,
-                "migrated": watch.successor is not None,
-                "migratedTo": watch.successor,
+                "turnStreak": recovery.trouble.failed_turns,
+                "request429s": len(recovery.trouble.within(settings.window_ms / 1000, now)),
+                "migrating": recovery.migrating,
+                "migrated": recovery.successor is not None,
+                "migratedTo": recovery.successor,
                 "taskAt": self._task_at(session_id),
             }
-            for session_id, watch in watches.items()
+            for session_id, recovery in sessions.items()
         }
         return Reply(
             self._store.values(self._context.name)
@@ -95,7 +95,7 @@ class Api:
     def _task_at(self, session_id: str) -> str:
         """The session that has this one's task now, after any number of migrations."""
         passed = {session_id}
-        while successor := self._runner.watches.peek(session_id).successor:
+        while successor := self._runner.sessions.peek(session_id).successor:
             if successor in passed:
                 break
             passed.add(session_id := successor)
@@ -163,10 +163,10 @@ class Api:
         except UnknownSession:
             words = "there is no session {session}", "没有会话 {session}"
             return Reply.error(404, bilingual(*words, session=session_id))
-        watch = self._runner.watches[session_id]
-        if watch.migrating:
+        recovery = self._runner.sessions[session_id]
+        if recovery.migrating:
             return Reply.error(409, bilingual("the session is being migrated", "会话正在迁移"))
-        if watch.successor is not None:
+        if recovery.successor is not None:
             words = "the session's task has moved to {session}", "此会话的任务已移至 {session}"
             return Reply.error(409, bilingual(*words, session=self._task_at(session_id)))
         if state.session.awaited and state.running:

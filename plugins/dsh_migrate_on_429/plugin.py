@@ -1,5 +1,6 @@
-"""The hookimpls: counting, pinning the model, and keeping a migrated session still."""
+"""The hookimpls: each passes what happens on to the session's state, or asks it."""
 
+from collections import defaultdict
 from collections.abc import Generator
 from contextlib import suppress
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any
 from attrs import evolve
 
 from dsh_hooks import (
+    Attempts,
     Context,
     Decision,
     Defer,
@@ -24,15 +26,27 @@ from dsh_hooks import (
     SessionEvent,
     Stop,
     TurnEnd,
+    bilingual,
     hookimpl,
 )
-from dsh_migrate_on_429.evidence import Evidence
+from dsh_hooks.signals import SettingsChanged
+from dsh_migrate_on_429.continuing import Continues
+from dsh_migrate_on_429.diagnosis.routes import RouteFacts
 from dsh_migrate_on_429.http import Api
-from dsh_migrate_on_429.recovery import OVERFLOW, Recovery
+from dsh_migrate_on_429.recovery import Recovery, may_be_the_requests_fault
 from dsh_migrate_on_429.runner import Runner
 from dsh_migrate_on_429.settings import MigrateSettings
-from dsh_migrate_on_429.watch import COUNTED_CODES
+from dsh_migrate_on_429.state import COUNTED_CODES, Event, Phase
 
+SESSION_EVENTS = {
+    "turn-started": Event.TURN_STARTED,
+    "user-message": Event.USER_WROTE,
+    "stopped": Event.STOPPED,
+    "closed": Event.STOPPED,
+}
+SUCCESSOR_BUSY = bilingual(
+    "waiting until the session that took over this task is idle", "正在等待接手该任务的会话空闲"
+)
 MOVED = Section(
     "migrate-on-429",
     "The task in this conversation was handed to another session, which has carried on with it. "
@@ -47,15 +61,26 @@ class MigrateOn429:
     def __init__(self, context: Context[MigrateSettings]) -> None:
         self._context = context
         self._runner = Runner(context)
-        self._watches = self._runner.watches
-        self._evidence = Evidence(context)
+        self._sessions = self._runner.sessions
+        self._routes: defaultdict[str, RouteFacts] = defaultdict(RouteFacts)
+        self._continues = Continues(context, self._runner)
         self._api = Api(context, self._runner)
-        self._recovery = partial(Recovery, context, self._runner, self._evidence)
 
     @hookimpl
     def plugin_start(self) -> None:
         self._runner.resume()
+        self._continues.resume()
+        self._context.on(SettingsChanged, self._settings_changed)
         self._context.spawn(self._reconcile)
+
+    def _settings_changed(self, change: SettingsChanged) -> None:
+        if change.plugin != self._context.name:
+            return
+        if self._context.settings.active:
+            self._runner.wake_failing_sessions()
+            return
+        for state in self._sessions.values():
+            state.handle(Event.CONTINUE_OVER)
 
     async def _reconcile(self) -> None:
         await self._context.clock.sleep(self._context.settings.reconcile_delay_ms / 1000)
@@ -72,126 +97,109 @@ class MigrateOn429:
         return {"recentMigrations": self._runner.records.recent()}
 
     @hookimpl
+    def previous_session(self, session_id: str) -> str | None:
+        return self._runner.records.predecessor(session_id)
+
+    @hookimpl
     def session_event(self, session: Session, event: SessionEvent) -> None:
-        watch = self._watches[session.id]
         if event.kind in ("turn-started", "user-message") and not session.subagent:
             self._api.active_session = session.id
-        if event.kind == "turn-started":
-            watch.running = True
-            watch.drop_pending()
-        elif event.kind == "user-message":
-            watch.clear()
-            watch.failed, watch.user_wrote = False, True
-        elif event.kind == "model-picked":
-            watch.pinned = watch.max_tokens = None
+        if event.kind == "model-picked":
+            self._sessions[session.id].pin(None)
         else:
-            watch.clear()
-            if watch.migration is not None and not watch.migration.cancelling():
-                watch.migration.cancel()
-            if event.kind == "closed":
-                del self._watches[session.id]
+            self._sessions[session.id].handle(SESSION_EVENTS[event.kind])
+        if event.kind == "closed":
+            del self._sessions[session.id]
 
     @hookimpl(wrapper=True, trylast=True)
     def system_prompt_assemble(self, session: Session) -> Generator[None, Prompt, Prompt]:
         prompt = yield
-        watch = self._watches[session.id]
-        if watch.pinned is not None:
-            model = {"provider": watch.pinned.provider, "model": watch.pinned.model}
+        state = self._sessions[session.id]
+        if state.pinned is not None:
+            model = {"provider": state.pinned.provider, "model": state.pinned.model}
             prompt = evolve(prompt, variables={**prompt.variables, **model})
-        if watch.successor is not None:
+        if state.successor is not None:
             prompt = evolve(prompt, sections=(*prompt.sections, MOVED))
         return prompt
 
-    @hookimpl(wrapper=True, trylast=True)
+    @hookimpl(tryfirst=True, specname="agent_request")
+    def keep_inherited_model(self, session: Session) -> RequestConfig | None:
+        return self._sessions[session.id].pinned
+
+    # The outermost wrapper, so that the cap is that of the model which is finally chosen.
+    @hookimpl(wrapper=True, tryfirst=True)
     def agent_request(self, session: Session) -> Generator[None, RequestConfig, RequestConfig]:
         config = yield
-        watch = self._watches[session.id]
-        config = watch.pinned or config
-        return evolve(config, max_tokens=watch.max_tokens) if watch.max_tokens else config
+        caps = [self._sessions[session.id].max_tokens, self._routes[config.route].max_tokens]
+        if not any(caps):
+            return config
+        return evolve(config, max_tokens=min(filter(None, [*caps, config.max_tokens])))
 
     @hookimpl
     def may_transform(self, session: Session) -> bool:
-        watch = self._watches[session.id]
-        return bool(watch.pinned or watch.successor or watch.max_tokens)
+        state = self._sessions[session.id]
+        capped = any(route.max_tokens for route in self._routes.values())
+        return bool(state.pinned or state.successor or state.max_tokens or capped)
 
     @hookimpl
     def admit_request(self, request: Request, session: Session) -> Hold | Stop | None:
-        watch = self._watches[session.id]
-        watch.running |= request.purpose == "agent"  # This host may have started in mid-turn.
-        if watch.successor is None or request.purpose != "agent":
+        state = self._sessions[session.id]
+        if state.successor is None or request.purpose != "agent":
             return None
-        if not watch.user_wrote:  # A late report or a finished job has woken it.
-            return Stop(f"the task of this session moved to {watch.successor}")
-        heir = self._watches[watch.successor]
-        while heir.successor is not None:
-            heir = self._watches[heir.successor]
-        if not (heir.running or heir.migrating or heir.pending):
-            return None
-        reason = "waiting until the session that took over this task is idle"
-        return Hold(partial(self._successors_idle, watch.successor), reason)
+        if state.phase is Phase.REVISITED:
+            return Hold(partial(self._successors_idle, state.successor), SUCCESSOR_BUSY)
+        # A late report or a finished job has woken it.
+        moved = ("the task of this session moved to {to}", "该会话的任务已迁移到 {to}")
+        return Stop(bilingual(*moved, to=state.successor))
 
     async def _successors_idle(self, session_id: str | None) -> None:
         while session_id is not None:
             with suppress(HarnessError):
                 await self._context.harness.wait_idle(session_id)
             await self._context.host.settle(session_id)
-            session_id = self._watches[session_id].successor
+            session_id = self._sessions.peek(session_id).successor
 
     @hookimpl
     def request_finished(self, request: Request, outcome: Outcome) -> None:
         if request.purpose != "agent" or outcome.cancelled:
             return
-        watch, now = self._watches[request.session.id], self._context.clock.now()
-        earlier, watch.last_request = watch.last_request or request, request
-        if earlier.route != request.route:
-            watch.clear_requests()
-        if earlier.route != request.route or request.history_tokens < earlier.history_tokens:
-            watch.max_tokens = None  # There may be room again; if not, one refusal says so.
-        if outcome.failure is not None:
-            watch.count(outcome.failure, now)
-            return
-        watch.clear_requests()
-        watch.accepted_history = request.history_tokens
-        if request.session.awaited:
-            watch.turn_streak = 0
-        self._evidence.accepted(request)
+        state, now = self._sessions[request.session.id], self._context.clock.now()
+        if outcome.failure is None:
+            route = self._routes[request.route]
+            route.passed(request.tokens, now)
+            last = state.last_request if state.trouble.last_code == "INVALID_REQUEST" else None
+            if last and (last.tokens, last.max_tokens) == (request.tokens, request.max_tokens):
+                route.cast_doubt()  # It has refused a request as invalid, and then taken it.
+        state.request_ended(request, outcome.failure, now)
 
     @hookimpl(tryfirst=True)
-    def agent_request_error(self, failure: Failure, request: Request) -> Defer[Decision] | None:
-        settings = self._context.settings
-        if failure.code not in COUNTED_CODES or not settings.active:
+    def agent_request_error(
+        self, failure: Failure, request: Request, attempts: Attempts
+    ) -> Defer[Decision] | None:
+        if not may_be_the_requests_fault(failure):
             return None
-        if failure.oversized or failure.code == OVERFLOW:
-            first = "let dsh compact, or " if failure.code == OVERFLOW else ""
-            purpose = f"lower max_tokens if that is enough, else {first}hand the task off"
-            return Defer(self._recovery(request, failure).too_large, purpose)
-        watch = self._watches[request.session.id]
-        stuck = watch.stuck_since(settings, self._context.clock.now()) is not None
-        if watch.armed and (stuck or request.session.awaited):
-            purpose = "hand the task off, if failures persist while small requests get through"
-            return Defer(self._recovery(request, failure).unexplained, purpose)
-        return None
+        route = self._routes[request.route]
+        recovery = Recovery(self._context, self._runner, route, request, failure, attempts)
+        purpose = (
+            "if resends fail, find the cause; then lower max_tokens, trim or hand the task off"
+        )
+        return Defer(recovery.decide, purpose) if recovery.has_a_part() else None
 
     @hookimpl
     def turn_end(self, session: Session, end: TurnEnd) -> None:
-        watch = self._watches[session.id]
-        watch.running = False
-        if watch.successor is not None and end.kind != "aborted":
+        state = self._sessions[session.id]
+        if state.phase is Phase.REVISITED and end.kind != "aborted":
             self._context.spawn(partial(self._answered, session.id))
-        failure, request = end.failure, watch.last_request
+        failure, request = end.failure, state.last_request
         if failure is None or failure.code not in COUNTED_CODES or request is None:
-            watch.clear()
-        elif (
-            watch.armed
-            and self._context.settings.active
-            and not (session.awaited or end.stop_reason)
-        ):
-            work = self._recovery(request, failure).after_failed_turn
-            watch.drop_pending()
-            watch.pending = self._context.spawn(work, session_id=session.id)
+            state.turn_recovered()
+        elif session.awaited or end.stop_reason:
+            return
+        elif state.may_act and self._context.settings.active:
+            self._continues.after_failed_turn(request, failure)
 
     async def _answered(self, session_id: str) -> None:
         with suppress(HarnessError):
-            state = await self._context.harness.inspect(session_id)
-            if not state.running and not state.queued:
-                self._watches[session_id].user_wrote = False
+            now = await self._context.harness.inspect(session_id)
+            if not now.running and not now.queued:
+                self._sessions[session_id].handle(Event.ANSWERED)

@@ -1,35 +1,54 @@
-"""When to continue, when to migrate, and when to stop."""
-
-import asyncio
-from functools import partial
-from typing import Literal
+"""When a failed request is diagnosed, and what follows from the result."""
 
 from dsh_hooks import (
+    OVERFLOW,
+    PASSING_CODES,
     Action,
+    Attempts,
     Context,
     Decision,
     Failure,
-    Message,
-    Postpone,
     Request,
     Rest,
     Retry,
-    Stop,
     backoff,
-    printable,
 )
-from dsh_migrate_on_429 import sizing
-from dsh_migrate_on_429.evidence import Evidence
-from dsh_migrate_on_429.handoff.digest import Digest
-from dsh_migrate_on_429.handoff.migration import Plan
-from dsh_migrate_on_429.runner import Outcome, Runner
+from dsh_migrate_on_429 import wording
+from dsh_migrate_on_429.continuing import continue_delay, is_hopeless
+from dsh_migrate_on_429.diagnosis.causes import (
+    Cause,
+    OutputTooLong,
+    RefusedItems,
+    TooLarge,
+    Verdict,
+)
+from dsh_migrate_on_429.diagnosis.numbers import excess_of
+from dsh_migrate_on_429.diagnosis.procedure import Diagnosis
+from dsh_migrate_on_429.diagnosis.routes import RouteFacts
+from dsh_migrate_on_429.remedies import Remedies
+from dsh_migrate_on_429.runner import Runner
 from dsh_migrate_on_429.settings import MigrateSettings
+from dsh_migrate_on_429.state import COUNTED_CODES
 
-OVERFLOW = "CONTEXT_WINDOW_EXCEEDED"
-BARREN_GENERATIONS = 3
-FIRST_CONTINUE_DELAY = 2
-LONGEST_CONTINUE_DELAY = 60
-LONGEST_QUOTA_WAIT = 300
+MINUTE = 60
+"""A per-minute limit clears within this, so shorter trouble says nothing about the request."""
+RESENDS = 3
+UNCLEAR_DIAGNOSES = 3
+"""For a failure that no other plugin would go on retrying."""
+FRESH_REFUSED_FOR = 3600
+_DIAGNOSED_CODES = PASSING_CODES | {"INVALID_REQUEST", "QUOTA", OVERFLOW}
+
+
+def may_be_the_requests_fault(failure: Failure) -> bool:
+    if failure.billed:  # The request was taken, unless the answer hides a refusal.
+        return failure.code in ("EMPTY_RESPONSE", "NO_ANSWER", OVERFLOW)
+    if failure.unit in ("requests", "concurrent") or (failure.code, failure.status) == (
+        "TIMEOUT",
+        None,
+    ):
+        return False
+    other_refusal = failure.status not in (None, 401, 404, 405) and "MODEL" not in failure.code
+    return failure.code in _DIAGNOSED_CODES or other_refusal
 
 
 class Recovery:
@@ -39,178 +58,163 @@ class Recovery:
         self,
         context: Context[MigrateSettings],
         runner: Runner,
-        evidence: Evidence,
+        route: RouteFacts,
         request: Request,
         failure: Failure,
+        attempts: Attempts,
     ) -> None:
         self._context = context
         self._runner = runner
-        self._evidence = evidence
+        self._route = route
         self._request = request
         self._failure = failure
-        self._id = request.session.id
-        self._watch = runner.watches[self._id]
+        self._attempts = attempts
+        self._state = runner.sessions[request.session.id]
+        self._about_size = failure.oversized or failure.code == OVERFLOW
 
     @property
-    def _cause(self) -> str:
-        failure = self._failure
-        if failure.limit and failure.requested and failure.requested > failure.limit:
-            return f"the request needs {failure.requested} tokens and the limit is {failure.limit}"
-        return f"{failure.code}: {printable(failure.message, 200)}"
+    def _remedies(self) -> Remedies:
+        return Remedies(self._context, self._runner, self._route, self._request, self._failure)
 
-    @property
-    def _may_act(self) -> bool:
-        return self._watch.armed and self._context.settings.active
+    def has_a_part(self) -> bool:
+        """False for most failures, which are then left to the other plugins at no cost."""
+        return self._about_size or self._stands_in_for_continues() or self._is_due()
 
-    async def too_large(self, rest: Rest[Decision]) -> Decision | None:
-        """The failure proves that this request can never fit."""
-        request, failure, watch = self._request, self._failure, self._watch
-        if failure.code == OVERFLOW:
-            if self._lower(sizing.lower_max_tokens(request, failure, sizing.AMPLE_OUTPUT)):
-                return Retry()
-            # Compaction keeps more than a handoff does. The policy's retry is a blind resend.
-            decision = await rest()
-            if isinstance(decision, Stop) or (decision and decision.by != "provider-policy"):
-                return decision
-        if self._lower(sizing.lower_max_tokens(request, failure, sizing.USEFUL_OUTPUT)):
-            return Retry()
-        if watch.successor or watch.failed:
-            why = f"its task moved to {watch.successor}" if watch.successor else "a handoff failed"
-            return Stop(f"{self._cause}. This session is not handed off again, because {why}")
-        digest = await self._runner.migrator.digest(self._id)
-        if digest.answered:
-            return await self._migrate_in_turn(digest, urgent=True)
-        if self._lower(sizing.lower_max_tokens(request, failure, sizing.SMALLEST_OUTPUT)):
-            return Retry()
-        return Stop(f"even a fresh session is too large for {request.route}: {self._cause}")
-
-    async def unexplained(self, rest: Rest[Decision]) -> Decision | None:
-        """The failure may be a throttle, or may be the session's size."""
-        since = self._watch.stuck_since(self._context.settings, self._context.clock.now())
-        decision = None if since is None else await self._stuck(since)
-        if decision is None and self._request.session.awaited:
-            return await rest() or await self._spare_the_caller()
-        return decision
-
-    async def _stuck(self, since: float) -> Decision | None:
-        request, watch = self._request, self._watch
-        if watch.nothing_to_shed:
-            return None
-        if not await self._evidence.size_may_matter(request, self._failure, since):
-            watch.probes_passed = 0
-            return None
-        # The real request fails again between the probes, so the trouble has not just ended.
-        watch.probes_passed += 1
-        soon = Retry(self._failure.retry_after or 1)
-        if watch.probes_passed < self._evidence.rounds_needed(request):
-            return soon
-        digest = await self._runner.migrator.digest(self._id)
-        if digest.answered:
-            return await self._migrate_in_turn(digest, urgent=False)
-        # All that is left to shrink is the output reservation, which the limit may count.
-        for max_tokens in (sizing.AMPLE_OUTPUT, sizing.USEFUL_OUTPUT):
-            if (request.max_tokens or 0) > max_tokens and self._lower(max_tokens):
-                return soon
-        watch.nothing_to_shed = True
-        return None
-
-    async def _spare_the_caller(self) -> Decision | None:
-        """Do within the turn what a continue would do after it, since its end fails the caller."""
-        verdict = await self._judge_turn()
-        decision = await self._migrate_in_turn(verdict) if isinstance(verdict, Digest) else verdict
-        if decision is not None:
+    async def decide(self, rest: Rest[Decision]) -> Decision | None:
+        if self._is_due() and (decision := await self._diagnose_and_act()):
             return decision
-        async with self._context.host.permit(self._action("continue")) as objection:
-            return Retry(max(self._continue_delay(), objection.delay if objection else 0))
-
-    async def after_failed_turn(self) -> None:
-        verdict = await self._judge_turn()
-        outcome: Outcome = Postpone(0, "below the threshold")
-        if isinstance(verdict, Digest):
-            verdict = self._end_of_chain(verdict)
-            if verdict is None and self._may_act:
-                outcome = await self._migrate(None, urgent=False)
-        if isinstance(verdict, Stop):
-            await self._runner.give_up(self._id, verdict.reason)
-        elif isinstance(outcome, Postpone):
-            await self._continue()
-
-    async def _continue(self) -> None:
-        pause = Postpone(self._continue_delay(), printable(self._failure.message, 200))
-        while True:
-            await self._runner.pause(self._id, pause, self._failure.code)
-            async with self._context.host.permit(self._action("continue")) as objection:
-                if not self._may_act:
-                    return
-                if objection is None:
-                    self._watch.pending = None
-                    message = Message(self._context.settings.continue_text)
-                    await self._context.harness.send(self._id, message)
-                    return
-            pause = objection
-
-    async def _judge_turn(self) -> Digest | Stop | None:
-        """A digest means migrate, and `None` means try again."""
-        failure, watch = self._failure, self._watch
-        watch.turn_streak += 1
-        if failure.code == "QUOTA" and (failure.retry_after or 0) > LONGEST_QUOTA_WAIT:
-            hint = "turn on reconnect's retryQuota to wait for that"
-            return Stop(f"{self._cause} (it resets in {failure.retry_after:.0f} s; {hint})")
-        if watch.turn_streak < self._context.settings.migrate_threshold:
+        if decision := await rest():
+            return decision
+        # No plugin resends, so the turn is about to end.
+        if self._about_size and not self._attempts.confirmed:
+            return self._resend()
+        if not self._stands_in_for_continues():
             return None
-        if await self._evidence.size_may_matter(self._request, failure, watch.row_began):
-            digest = await self._runner.migrator.digest(self._id)
-            if digest.answered:
-                return digest
-        if failure.code == "RATE_LIMIT":
-            return None
-        return Stop(f"{self._cause} (neither a resend nor a smaller session can help)")
+        if self._is_last_turn() and (decision := await self._diagnose_and_act()):
+            return decision
+        return await self._spare_the_caller() if self._request.session.awaited else None
 
-    def _continue_delay(self) -> float:
-        own = backoff(self._watch.turn_streak - 1, FIRST_CONTINUE_DELAY, LONGEST_CONTINUE_DELAY)
-        return max(own, self._failure.retry_after or 0)
+    def _stands_in_for_continues(self) -> bool:
+        counted = self._failure.code in COUNTED_CODES and self._state.may_act
+        wanted = self._request.session.awaited or self._is_last_turn()
+        return counted and wanted and self._context.settings.active
 
-    def _lower(self, max_tokens: int | None) -> bool:
-        if max_tokens is None or (self._watch.max_tokens or max_tokens + 1) <= max_tokens:
+    def _is_last_turn(self) -> bool:
+        return self._state.trouble.failed_turns + 1 >= self._context.settings.migrate_threshold
+
+    async def _spare_the_caller(self) -> Decision:
+        """Do within the turn what a continue would do after it, since its end fails the caller."""
+        request, state = self._request, self._state
+        state.turn_failed()
+        if is_hopeless(state, self._failure, self._context.settings):
+            return self._remedies.stop(wording.NO_REMEDY)
+        action = Action("continue", request.session, request.provider)
+        async with self._context.host.permit(action) as objection:
+            delay = continue_delay(state, self._failure)
+            return Retry(max(delay, objection.delay if objection else 0))
+
+    def _is_due(self) -> bool:
+        """Whether the failure has repeated enough to be worth a diagnosis."""
+        failure, trouble, now = self._failure, self._state.trouble, self._context.clock.now()
+        if self._is_known():
+            return True
+        if not self._attempts.confirmed:
             return False
-        self._watch.max_tokens = max_tokens
-        self._context.log.info("%s: max_tokens lowered to %d, to fit", self._id, max_tokens)
-        return True
+        if self._about_size or failure.code not in PASSING_CODES:
+            # Once it is waited out, as a quota may be, one diagnosis now and then is enough.
+            return trouble.diagnoses < UNCLEAR_DIAGNOSES or self._has_paused(now)
+        if not self._has_paused(now) or now < self._route.down_until:
+            return False
+        if failure.code != "RATE_LIMIT" or (failure.retry_after or 0) > MINUTE:
+            return True
+        fits = failure.limit and failure.requested and failure.requested <= failure.limit
+        since = self._throttled_since(now)
+        if fits or since is None:
+            return False
+        # If others of its size get through, it is probably just unlucky, and is given far longer.
+        unlucky = self._route.passed_since(since, self._request.tokens)
+        return now - since > MINUTE * (15 if unlucky else 1)
 
-    def _end_of_chain(self, digest: Digest) -> Stop | None:
-        if digest.barren < BARREN_GENERATIONS:
-            return None
-        stalled = f"{BARREN_GENERATIONS} sessions in a row made no new tool call"
-        return Stop(f"{self._cause}; another handoff would not help, since {stalled}")
+    def _is_known(self) -> bool:
+        resent = self._attempts.alike > RESENDS
+        return self._route.explains(self._request, self._failure, resent=resent)
 
-    async def _migrate_in_turn(self, digest: Digest, *, urgent: bool = False) -> Decision | None:
-        if not self._may_act:
-            return None
-        if stop := self._end_of_chain(digest):
-            return stop
-        self._watch.deciding = True
-        try:
-            outcome = await self._migrate(digest, urgent=urgent)
-        finally:
-            self._watch.deciding = False
-        if not isinstance(outcome, Postpone):
-            return outcome
-        self._watch.drop_pending()
-        self._watch.pending = self._context.spawn(partial(self._wake_after, outcome.delay))
+    def _has_paused(self, now: float) -> bool:
+        trouble = self._state.trouble
+        return now - trouble.diagnosed_at >= backoff(trouble.diagnoses, 15, 30 * MINUTE)
+
+    def _throttled_since(self, now: float) -> float | None:
+        """When the limit errors began, if there are enough: in a row, or within `windowMs`."""
+        settings, trouble = self._context.settings, self._state.trouble
+        if trouble.in_a_row >= settings.request_threshold:
+            return trouble.row_began
+        recent = trouble.within(settings.window_ms / 1000, now)
+        return recent[0] if len(recent) >= settings.request_threshold else None
+
+    async def _diagnose_and_act(self) -> Decision | None:
+        request, route, remedies = self._request, self._route, self._remedies
+        async with route.lock:
+            if route.max_tokens and route.max_tokens < (request.max_tokens or 0):
+                return Retry()  # Another session has found the cap meanwhile.
+            cause = await self._cause()
+            if isinstance(cause, OutputTooLong):
+                return await remedies.lower(cause)
+            if isinstance(cause, TooLarge) and not self._is_known():
+                route.confirm(request, self._failure)
+                self._runner.wake_failing_sessions()
+        if isinstance(cause, TooLarge):
+            return await remedies.shrink(cause.fits)
+        if isinstance(cause, RefusedItems):
+            return await remedies.mend(cause)
+        self._state.diagnosed(self._context.clock.now())
+        return await self._follow(cause)
+
+    async def _cause(self) -> Cause:
+        request, failure, route = self._request, self._failure, self._route
+        # The numbers say enough. And an overflow that came as an answer escapes any experiment.
+        stated = excess_of(request, failure) or (failure.billed and self._about_size)
+        if stated or self._is_known():
+            return TooLarge(route.largest_below(request.tokens))
+        if self._context.clock.now() < route.down_until and failure.code in PASSING_CODES:
+            return Verdict.ROUTE_DOWN
+        cause = await Diagnosis(self._context, route, request, failure, self._lasted).cause()
+        if cause is Verdict.ROUTE_DOWN:
+            route.cast_doubt()
+            route.down_until = self._context.clock.now() + min(max(self._lasted, 15), 5 * MINUTE)
+        return cause
+
+    @property
+    def _lasted(self) -> float:
+        trouble = self._state.trouble
+        began = trouble.row_began if trouble.in_a_row > self._attempts.alike else None
+        return self._context.clock.now() - (began or self._attempts.alike_since)
+
+    async def _follow(self, verdict: Verdict) -> Decision | None:
+        """Where this gives no decision, the other plugins wait or stop."""
+        remedies, passing = self._remedies, self._failure.code in PASSING_CODES
+        patient = self._state.trouble.diagnoses < UNCLEAR_DIAGNOSES
+        if verdict is Verdict.USERS_WORDS:
+            return remedies.stop(wording.USERS_WORDS)
+        if verdict is Verdict.FRESH_REFUSED:
+            if self._about_size:
+                return remedies.stop(wording.FRESH_TOO_LARGE)
+            if self._failure.code == "INVALID_REQUEST" or self._lasted > FRESH_REFUSED_FOR:
+                return (
+                    None if self._failure.code == "QUOTA" else remedies.stop(wording.FRESH_REFUSED)
+                )
+        elif verdict is Verdict.IN_THE_HISTORY and not self._about_size:
+            return await remedies.hand_off(self._request.tokens)
+        elif verdict is Verdict.PASSES_NOW and patient:
+            return Retry()
+        elif self._about_size:
+            # A server may say so of every request while its cache is full, and that passes.
+            busy = verdict is Verdict.ROUTE_DOWN and (self._failure.status or 0) >= 500
+            if busy or (patient and verdict is not Verdict.IN_THE_HISTORY):
+                return self._resend()
+            return await remedies.shrink(self._route.largest_below(self._request.tokens))
+        elif verdict is Verdict.UNCLEAR and patient and not passing:
+            return None if self._failure.code == "QUOTA" else self._resend()
         return None
 
-    async def _migrate(self, digest: Digest | None, *, urgent: bool) -> Outcome:
-        ceiling = self._context.settings.handoff_budget_bytes
-        budget = sizing.budget(ceiling, self._request, self._failure, self._watch.accepted_history)
-        plan = Plan(self._id, self._cause, budget, digest)
-        migration = self._runner.start(self._action("migrate", urgent), plan, patient=urgent)
-        # Not awaited directly: moving to a new session cancels this very turn, and outlives it.
-        await asyncio.wait([migration])
-        return None if migration.cancelled() else migration.result()
-
-    async def _wake_after(self, delay: float) -> None:
-        await self._context.clock.sleep(delay)
-        self._context.host.wake(self._id)
-
-    def _action(self, kind: Literal["continue", "migrate"], urgent: bool = False) -> Action:
-        return Action(kind, self._request.session, self._request.provider, urgent)
+    def _resend(self) -> Retry:
+        return Retry(backoff(self._attempts.alike - 1, 1, MINUTE))

@@ -11,11 +11,21 @@ from dsh_hooks import setting
 class MigrateSettings:
     file_variable = "DSH_MIGRATE_ON_429_CONFIG"
 
-    enabled: bool = setting(True, ("Migrate automatically", "自动迁移"))
+    enabled: bool = setting(
+        True,
+        ("Main switch", "总开关"),
+        (
+            "Off, nothing is continued or migrated, not even by hand.",
+            "关闭后不再继续或迁移任何会话，手动迁移也不可用。",
+        ),
+    )
     quick_on: bool = setting(
         True,
-        ("Quick switch", "快捷开关"),
-        ("The switch beside the composer. Both must be on.", "输入框旁的开关。两个开关都须打开。"),
+        ("Recover automatically", "自动恢复"),
+        (
+            "Continues, trims and migrates by itself. This is the switch beside the composer.",
+            "自动继续、精简和迁移。即输入框旁的开关。",
+        ),
     )
     button_hidden: bool = setting(False, ("Hide the composer controls", "隐藏输入框旁的控件"))
     migrate_threshold: int = setting(

@@ -1,28 +1,37 @@
-"""Which failures a resend can mend."""
+"""What a failure suggests trying first. What then happens is the evidence."""
 
 import re
 from enum import Enum, auto
 from functools import lru_cache
 
-from dsh_hooks import Failure
+from dsh_hooks import OVERFLOW, PASSING_CODES, Failure
 
 
 class Kind(Enum):
-    TRANSIENT = auto()
+    PASSING = auto()
+    """It usually goes away by itself."""
     QUOTA = auto()
-    PERMANENT = auto()
+    KEY = auto()
+    REQUEST = auto()
+    """The provider objects to something in the request."""
+    ADDRESS = auto()
+    """What answered may be no model provider at all."""
+    MODEL = auto()
+    LOCAL = auto()
+    """It arose in the harness, so a resend would meet it again."""
     UNKNOWN = auto()
 
 
 _CODES = {
-    Kind.TRANSIENT: r"EMPTY_RESPONSE|RATE_LIMIT|SERVER|STREAM_CLOSED|TIMEOUT|TRANSPORT"
-    # A missing model is waited for, until its configuration returns.
-    r"|MODEL_(NOT_\w+|UNAVAILABLE|MISSING)|(UNKNOWN|MISSING|NO_SUCH)_MODEL",
+    Kind.PASSING: "|".join(PASSING_CODES),
     Kind.QUOTA: r"(ACCOUNT_)?QUOTA",
-    Kind.PERMANENT: r"ABORTED\w*|AUTH|\w+_CREDENTIAL|INVALID_(REQUEST|ARGS|REPLAY_STATE)"
-    r"|CONTEXT_WINDOW_EXCEEDED|NO_ADAPTER|UNSUPPORTED_\w+|TOOL_\w+|\w+_TOOL"
-    # These need a change to the request or a login. dsh mends the first itself, after the chain.
-    r"|IMAGE_OFFLOAD_REQUIRED|INVALID_PREPARED_CALL|ACCOUNT_(SIGN_IN_REQUIRED|TOKEN_INVALID)",
+    Kind.KEY: r"AUTH",
+    Kind.REQUEST: rf"INVALID_REQUEST|{OVERFLOW}",
+    Kind.ADDRESS: r"WEB_PAGE",
+    Kind.MODEL: r"MODEL_(NOT_\w+|UNAVAILABLE|MISSING)|(UNKNOWN|MISSING|NO_SUCH)_MODEL",
+    Kind.LOCAL: r"ABORTED\w*|\w+_CREDENTIAL|INVALID_(ARGS|REPLAY_STATE|PREPARED_CALL)|NO_ADAPTER"
+    r"|UNSUPPORTED_\w+|TOOL_\w+|\w+_TOOL|IMAGE_OFFLOAD_REQUIRED"
+    r"|ACCOUNT_(SIGN_IN_REQUIRED|TOKEN_INVALID)",
 }
 _MISSING_MODEL_TEXT = re.compile(
     r"model.{0,120}(not.(found|configured|available)|does not exist)"
@@ -37,6 +46,13 @@ def _kind_of_code(code: str) -> Kind:
 
 
 def kind_of(failure: Failure) -> Kind:
+    kind, status = _kind_of_code(failure.code), failure.status or 0
     if failure.code == "PI_AI_ERROR" and _MISSING_MODEL_TEXT.search(failure.message):
-        return Kind.TRANSIENT
-    return _kind_of_code(failure.code)
+        return Kind.MODEL
+    if kind not in (Kind.MODEL, Kind.LOCAL) and (status in (404, 405) or 300 <= status < 400):
+        return Kind.ADDRESS
+    if failure.oversized or (kind is Kind.UNKNOWN and failure.should_retry is False):
+        return Kind.REQUEST
+    if failure.should_retry is not None and kind in (Kind.PASSING, Kind.REQUEST, Kind.KEY):
+        return Kind.PASSING if failure.should_retry else Kind.REQUEST
+    return kind

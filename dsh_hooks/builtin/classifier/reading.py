@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from attrs import evolve
 
-from dsh_hooks import OVERFLOW, Failure, Response, printable
+from dsh_hooks import OVERFLOW, Failure, Response, bilingual, printable
 from dsh_hooks.builtin.classifier.numbers import (
     StatedLimit,
     context_limit,
@@ -14,11 +14,15 @@ from dsh_hooks.builtin.classifier.numbers import (
 )
 from dsh_hooks.builtin.classifier.report import Report, read_error, read_stream
 from dsh_hooks.builtin.classifier.settings import UserRule
+from dsh_hooks.builtin.classifier.transport import connection_message
 from dsh_hooks.builtin.classifier.verdict import Verdict, judge
 from dsh_hooks.builtin.classifier.waits import Wait, bucket_reset, stated_waits
 from dsh_hooks.model.durations import LONGEST_WAIT, MINUTE
 
 MAX_HEADER = 200
+_SHOULD_RETRY = {"true": True, "false": False}
+# Only the end of a long body is kept.
+_PAGE = re.compile(r"\A\W{0,9}<(?:!doctype|html|head|body)|</html>\s{0,9}\Z", re.IGNORECASE)
 # The harness knows more about these than the response shows, and some start its own recoveries.
 _HARNESS_CODES = re.compile(
     r"ABORTED\w*|ACCOUNT_\w+|IMAGE_OFFLOAD_REQUIRED|\w+_CREDENTIAL|NO_ADAPTER|UNKNOWN_MODEL"
@@ -43,13 +47,21 @@ def refine(
     now: float,
 ) -> Failure:
     status = response.status if response else failure.status or 0
+    given = response.headers if response else {}
+    headers = {name.lower(): value[:MAX_HEADER].strip() for name, value in given.items()}
+    failure = evolve(
+        failure, should_retry=_SHOULD_RETRY.get(headers.get("x-should-retry", "").lower())
+    )
+    if failure.system_error and status < 300:
+        failure = evolve(failure, message=connection_message(failure))
+    if response and (misdirected := _not_a_provider(response, headers)):
+        code = "WEB_PAGE" if status < 300 else f"HTTP_{status}"
+        return evolve(failure, code=code, message=misdirected, status=status, billed=False)
     report = _report(failure, response)
     verdict = _by_users_rule(rules, failure, report or Report([failure.message]), status, provider)
     if report is None and verdict is None:
         return failure
     report = report or Report()
-    given = response.headers if response else {}
-    headers = {name.lower(): value[:MAX_HEADER].strip() for name, value in given.items()}
     report.is_challenge |= headers.get("cf-mitigated") == "challenge"
     waits = stated_waits(headers, report, now)
     if response is None and 0 < (failure.retry_after or 0) <= LONGEST_WAIT:
@@ -90,6 +102,16 @@ def refine(
         oversized=oversized,
         evidence=(*failure.evidence, *map(printable, evidence)),
     )
+
+
+def _not_a_provider(response: Response, headers: Mapping[str, str]) -> str | None:
+    """What came in place of a model's answer, if it was a redirect or a page."""
+    if 300 <= response.status < 400:
+        target = printable(headers.get("location", "?"))
+        return bilingual("the address redirects to {to}", "该地址被重定向到 {to}", to=target)
+    if response.status < 300 and _PAGE.search(response.body) and "\ndata:" not in response.body:
+        return bilingual("a web page came, not a model's answer", "收到的是网页，而不是模型的回答")
+    return None
 
 
 def _report(failure: Failure, response: Response | None) -> Report | None:

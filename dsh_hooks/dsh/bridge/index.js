@@ -2,6 +2,7 @@
 import { checkAbilities } from './abilities.js'
 import { hostCommand } from './command.js'
 import { forwardEvents } from './events.js'
+import { experimentCommands } from './experiments.js'
 import { announceProgress } from './follow.js'
 import { historyCommands } from './history.js'
 import { Link } from './link.js'
@@ -85,7 +86,7 @@ export async function apply(ctx, config) {
     hangTimeoutMs,
   })
   bridge.link.on('wanted', ({ hooks }) => (bridge.wanted = new Set(hooks)))
-  Object.assign(commands, forwardFailures(bridge), historyCommands(bridge), sessionCommands(bridge))
+  Object.assign(commands, forwardFailures(bridge), experimentCommands(bridge), historyCommands(bridge), sessionCommands(bridge))
   forwardTransforms(bridge)
   forwardRequests(bridge)
   Object.assign(commands, steeringCommands(bridge))

@@ -1,6 +1,8 @@
 // Wraps every model call: admission before it, and its outcome after.
 import { randomUUID } from 'node:crypto'
 import { Watch } from './answers.js'
+import { outgoing } from './experiments.js'
+import { keepLogOutOfResends, withResends } from './resends.js'
 import { estimate } from './size.js'
 import { carryOver } from './steering.js'
 import { Tap, listen } from './tap.js'
@@ -35,10 +37,23 @@ function usageToHost(usage) {
 export function forwardRequests(bridge) {
   const { ctx, link } = bridge
   ctx.effect(listen)
+  ctx.inject(['deepseekLlmApiExtensions'], (scope) => {
+    const isResending = (id) => ctx.agents.get(id) !== undefined && bridge.stateOf(ctx.agents.get(id)).resending === true
+    scope.effect(() => keepLogOutOfResends(scope.deepseekLlmApiExtensions, isResending))
+  })
 
-  async function* attempt(options, agent, next) {
+  // `next` sends only dsh's own options, and only once. Anything else is a call of its own.
+  const underWay = new WeakSet()
+  function sendAnew(options) {
+    const copy = { ...options }
+    underWay.add(copy)
+    return ctx.llm.stream(copy)
+  }
+
+  async function* attempt(options, agent, next, record = {}) {
     const own = bridge.ownCalls.get(options)
     const state = bridge.stateOf(agent)
+    const sent = own ? options : outgoing(options, state)
     const request = {
       id: randomUUID(),
       session: bridge.describe(agent.session.header),
@@ -46,13 +61,13 @@ export function forwardRequests(bridge) {
       model: options.model,
       turn: state.turn,
       step: state.step,
-      maxTokens: options.maxTokens,
+      maxTokens: sent.maxTokens,
       purpose: own?.purpose ?? options.purpose ?? 'agent',
       ...estimate(options, agent.session),
     }
-    const record = { request }
+    record.request = request
     if (own) own.record = record
-    else if (request.purpose === 'agent') state.attempt = record
+    else if (request.purpose === 'agent') Object.assign(state, { attempt: record, sent })
     const tap = new Tap()
     const watch = new Watch(bridge, request, options, tap)
     let outcome = { cancelled: true }
@@ -71,7 +86,7 @@ export function forwardRequests(bridge) {
         }, admission.deadline * 1000)
       }
       watch.start()
-      iterator = tap.run(() => next()[Symbol.asyncIterator]())
+      iterator = tap.run(() => (sent === options && next ? next() : sendAnew(sent))[Symbol.asyncIterator]())
       for (;;) {
         const { done, value: chunk } = await tap.run(() => iterator.next())
         clearTimeout(deadline)
@@ -96,6 +111,7 @@ export function forwardRequests(bridge) {
         if (raw) {
           const given = failureToHost({ ...raw, message: tap.scrub(raw.message).toWellFormed() })
           given.billed = began === true || raw.code === 'EMPTY_RESPONSE'
+          Object.assign(given, { address: tap.address, systemError: timedOut ? undefined : tap.errorCode })
           const question = { failure: given, response: timedOut ? null : tap.response(), provider: request.provider }
           failure = (await link.ask('classify', question)) ?? given
         }
@@ -103,7 +119,7 @@ export function forwardRequests(bridge) {
         const earlier = request.purpose === 'agent' ? state.earlier : undefined
         const verdict = cancelled ? undefined : await watch.check(kind, failure, usageToHost(usage), earlier)
         failure = verdict?.goOn ? undefined : (verdict?.failure ?? failure)
-        outcome = { failure, cancelled, ...(!raw && usageToHost(usage)) }
+        outcome = { failure, cancelled, ...usageToHost(usage) }
         if (failure) {
           request.maxTokens ??= tap.maxTokens()
           record.failure = failure
@@ -118,6 +134,7 @@ export function forwardRequests(bridge) {
     } finally {
       clearTimeout(deadline)
       watch.stop()
+      if (record.cutShort) outcome = { inputTokens: request.tokens }
       link.notify('finished', { id: request.id, outcome: { ...outcome, headers: tap.headers } })
       await iterator?.return?.()
     }
@@ -125,6 +142,8 @@ export function forwardRequests(bridge) {
 
   ctx.on('llm/stream', (options, next) => {
     const agent = bridge.ownCalls.get(options)?.agent ?? ctx.agents.get(options.sessionId)
-    return agent === undefined ? next() : attempt(options, agent, next)
+    if (agent === undefined || underWay.has(options)) return next()
+    if (options.purpose !== 'compaction') return attempt(options, agent, next)
+    return withResends(bridge, options, (record) => attempt(options, agent, undefined, record))
   })
 }

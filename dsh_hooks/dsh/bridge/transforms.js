@@ -1,5 +1,6 @@
 // Lets the host change the system prompt and the request's model and options.
 import { isDeepStrictEqual } from 'node:util'
+import { waitedForModel } from './resends.js'
 
 const withoutNulls = (object) => Object.fromEntries(Object.entries(object).filter(([, value]) => value != null))
 const routeOf = ({ provider, model, reasoningEffort, maxTokens }) =>
@@ -32,21 +33,35 @@ export function forwardTransforms(bridge) {
     }
   }
 
+  // The models that dsh is known to have, so that a healthy step does not look them up again.
+  const known = new Set()
+  ctx.on('llm/adapters-updated', () => known.clear())
+  async function modelIsMissing(agent, config, signal) {
+    const route = `${config.provider}/${config.model}`
+    if (known.has(route)) return false
+    const verdict = await waitedForModel(bridge, agent, config, signal)
+    if (verdict === 'known') known.add(route)
+    return verdict === 'retry'
+  }
+
   async function request({ agent, turn, step, signal }, next) {
     const state = bridge.stateOf(agent)
     const wanted = !spared(state) && bridge.wanted.has('agent_request')
-    if (state.turn !== turn || state.step !== step) state.retryChains.clear()
+    state.resending = state.turn === turn && state.step === step
+    if (!state.resending) state.retryChains.clear()
     Object.assign(state, { turn, step, attempt: undefined })
     const { provider, model, reasoningEffort, maxTokens, ...others } = await next()
     let config = routeOf({ provider, model, reasoningEffort, maxTokens })
     // dsh proposes the last request's values again. Undo our change, so that it lasts one attempt.
     if (state.override && isDeepStrictEqual(config, state.override.changed)) config = state.override.config
-    state.override = undefined
-    if (provider && model && wanted) {
-      const session = bridge.describe(agent.session.header)
-      const changed = await link.ask('request', { session, config }, signal)
-      if (changed) state.override = { config, changed: routeOf(changed) }
-    }
+    do {
+      state.override = undefined
+      if (provider && model && wanted) {
+        const session = bridge.describe(agent.session.header)
+        const changed = await link.ask('request', { session, config }, signal)
+        if (changed) state.override = { config, changed: routeOf(changed) }
+      }
+    } while (await modelIsMissing(agent, state.override?.changed ?? config, signal))
     return { ...others, ...(state.override?.changed ?? config) }
   }
 

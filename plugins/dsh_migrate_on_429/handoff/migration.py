@@ -30,7 +30,7 @@ from dsh_migrate_on_429.handoff.summary import summarise
 from dsh_migrate_on_429.handoff.trimming import trim
 from dsh_migrate_on_429.settings import MigrateSettings
 from dsh_migrate_on_429.sizing import Budget
-from dsh_migrate_on_429.watch import Watches
+from dsh_migrate_on_429.state import Sessions
 
 IDLE_TIMEOUT = 30
 OWNER_PATIENCE = 600
@@ -51,12 +51,12 @@ class Plan:
 
 class Migrator:
     def __init__(
-        self, context: Context[MigrateSettings], records: Records, watches: Watches
+        self, context: Context[MigrateSettings], records: Records, sessions: Sessions
     ) -> None:
         self._context = context
         self._harness = context.harness
         self._records = records
-        self._watches = watches
+        self._sessions = sessions
         self.stories = Stories(context, records)
 
     async def digest(self, session_id: str) -> Digest:
@@ -145,7 +145,7 @@ class Migrator:
             await asyncio.to_thread(self._records.begin, record)
             await self._harness.create_successor(old, new)
             state = await self._harness.inspect(old)
-            self._watches[new].pinned = state.config
+            self._sessions[new].pin(state.config)
             # A message that the user has edited meanwhile is passed on, though it was quoted.
             drop = [m.id for m in state.queued if m.automatic or _mark(m) in record.quoted]
             if stopped and set(state.queued) <= set(before):
@@ -156,7 +156,7 @@ class Migrator:
             # If the harness is gone too, the record stays for the next start.
             with suppress(HarnessError, OSError):
                 await self._conclude(record)
-            if self._watches[old].successor is None:
+            if self._sessions[old].successor is None:
                 raise
         else:
             await self._commit(record)
@@ -207,7 +207,7 @@ class Migrator:
         return record, Message(text, record.message_id, attachments_of=story.unanswered_ids)
 
     async def _commit(self, record: Record) -> None:
-        self._watches[record.session_id].successor = record.successor_id
+        self._sessions[record.session_id].moved_to(record.successor_id)
         with suppress(OSError):  # It is then committed at the next start.
             self._records.commit(record)
         moved = bilingual("The task moved to {new}", "任务已转到 {new}", new=record.successor_id)

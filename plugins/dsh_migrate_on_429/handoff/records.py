@@ -101,13 +101,21 @@ class Records:
         """The migration that gave this session a successor."""
         return _read(self._done / f"{record_id(session_id)}.json")
 
+    def predecessor(self, session_id: str) -> str | None:
+        """The session whose task this one took over. A successor's id holds its record's."""
+        record = self._find(session_id.removeprefix("session-"))
+        return record.session_id if record and record.successor_id == session_id else None
+
     def digest(self, identifier: str) -> Digest | None:
+        record = self._find(identifier)
+        return record.digest if record else None
+
+    def _find(self, identifier: str) -> Record | None:
         try:
             name = f"{UUID(identifier)}.json"
         except ValueError:
             return None
-        record = _read(self._pending / name) or _read(self._done / name)
-        return record.digest if record else None
+        return _read(self._pending / name) or _read(self._done / name)
 
     def recent(self) -> list[dict[str, Any]]:
         """The latest migrations of every process, newest first."""

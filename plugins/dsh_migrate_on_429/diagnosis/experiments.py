@@ -1,0 +1,101 @@
+"""Making experiments on one refused request, within a budget, and not believing them once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dsh_hooks import (
+    PASSING_CODES,
+    Context,
+    Failure,
+    HarnessError,
+    Mend,
+    Request,
+    RequestFailed,
+    Variant,
+)
+from dsh_migrate_on_429.diagnosis.causes import Change, Verdict
+from dsh_migrate_on_429.diagnosis.routes import RouteFacts
+
+AS_IT_WAS = Variant()
+TIMEOUT = 600
+"""An experiment waits its turn under a rate limit like any other request."""
+MOST_BILLED = 16
+SEARCH_BILLED = 9
+"""Past this many billed experiments, a search keeps the smallest change that it has found."""
+TRIED_SINGLY = 24
+
+
+class Interrupted(Exception):
+    """The diagnosis ends early, with this verdict."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        self.verdict = verdict
+
+
+def mending(changes: Sequence[Change]) -> Variant:
+    mends: dict[str, tuple[Mend, ...]] = {}
+    for item, mend in changes:
+        mends[item.id] = (*mends.get(item.id, ()), mend)
+    return Variant(mends=mends)
+
+
+class Experiments:
+    """Refused requests are usually free and accepted ones are not, so searches start refused."""
+
+    def __init__(
+        self, context: Context[Any], route: RouteFacts, request: Request, failure: Failure
+    ) -> None:
+        self._context = context
+        self._route = route
+        self._session_id = request.session.id
+        self._code = failure.code
+        self._billed = 0
+
+    async def passes(self, variant: Variant) -> bool:
+        if self._billed >= MOST_BILLED:
+            raise Interrupted(Verdict.UNCLEAR)
+        try:
+            async with self._context.clock.timeout(TIMEOUT):
+                await self._context.harness.experiment(self._session_id, variant)
+        except RequestFailed as error:
+            self._billed += error.failure.billed
+            if error.failure.code != self._code and error.failure.code in PASSING_CODES:
+                raise Interrupted(Verdict.UNCLEAR) from None  # Some other trouble got in the way.
+            return False
+        except (HarnessError, TimeoutError):
+            raise Interrupted(Verdict.UNCLEAR) from None
+        self._billed += 1
+        return True
+
+    async def confirm(self, variant: Variant, control: Variant = AS_IT_WAS) -> None:
+        """`variant` has passed once. Rule out luck: it must go on passing where `control` fails."""
+        for _ in range(1 + (self._code in PASSING_CODES) + self._route.doubt):
+            if await self.passes(control) or not await self.passes(variant):
+                self._route.cast_doubt()
+                raise Interrupted(Verdict.UNCLEAR)
+
+    async def fewest(self, changes: Sequence[Change]) -> Sequence[Change] | None:
+        """The fewest of these changes with which the request passes, if all of them do."""
+        if not changes:
+            return None
+        newest = changes[-1:]  # The likeliest, since the request before it passed.
+        if await self.passes(mending(newest)):
+            return newest
+        if len(changes) == 1 or not await self.passes(mending(changes)):
+            return None
+        return await self._narrow(changes, [])
+
+    async def _narrow(self, enough: Sequence[Change], kept: Sequence[Change]) -> Sequence[Change]:
+        """The request passes with `enough` and `kept`. Give the part of `enough` that it needs."""
+        if len(enough) == 1 or self._billed >= SEARCH_BILLED:
+            return enough
+        if len(enough) <= TRIED_SINGLY and not kept and self._code != "EMPTY_RESPONSE":
+            for change in reversed(enough):
+                if await self.passes(mending([change])):
+                    return [change]
+        older, newer = enough[: len(enough) // 2], enough[len(enough) // 2 :]
+        for half in (newer, older):
+            if await self.passes(mending([*kept, *half])):
+                return await self._narrow(half, kept)
+        newer = await self._narrow(newer, [*kept, *older])
+        return [*await self._narrow(older, [*kept, *newer]), *newer]

@@ -1,0 +1,163 @@
+"""The one procedure for a failure that repeats, whatever its code.
+
+1. Does a tiny probe pass? If not, the route is in trouble.
+2. Does the request pass with no conversation? If not, try lower values of `max_tokens`.
+3. Does it pass whole, with a lower `max_tokens`?
+4. Does it pass at the same size, with one item mended or withheld?
+5. Is mere padding refused at its size, while less of it passes?
+"""
+
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from attrs import evolve
+
+from dsh_hooks import OVERFLOW, Context, Failure, HarnessError, Item, Mend, Request, Variant, probe
+from dsh_migrate_on_429.diagnosis.causes import (
+    Cause,
+    Change,
+    OutputTooLong,
+    RefusedItems,
+    TooLarge,
+    Verdict,
+)
+from dsh_migrate_on_429.diagnosis.experiments import AS_IT_WAS, Experiments, Interrupted, mending
+from dsh_migrate_on_429.diagnosis.numbers import AMPLE_OUTPUT, USEFUL_OUTPUT, caps_to_try
+from dsh_migrate_on_429.diagnosis.routes import RouteFacts
+
+FRESH = Variant(padded_to=0)
+SHARES_TO_TRY = (0.85, 0.7, 0.5, 0.3, 0.15)
+MOST_IN_A_BURST = 6
+REFILL = 61
+CROWDED_FOR = 300
+"""Seconds for which other traffic on the key may fill a rate limit, and look like a size limit."""
+
+
+class Diagnosis:
+    """`lasted` is how long the request has been refused."""
+
+    def __init__(
+        self,
+        context: Context[Any],
+        route: RouteFacts,
+        request: Request,
+        failure: Failure,
+        lasted: float,
+    ) -> None:
+        self._context = context
+        self._route = route
+        self._request = request
+        self._failure = failure
+        self._lasted = lasted
+        self._experiments = Experiments(context, route, request, failure)
+        self._about_size = failure.oversized or failure.code == OVERFLOW
+        # A budget that others draw on too refuses large requests first, whatever is in them.
+        self._shared_budget = failure.code in ("RATE_LIMIT", "QUOTA") and not failure.oversized
+
+    async def cause(self) -> Cause:
+        try:
+            return await self._find()
+        except Interrupted as interruption:
+            return interruption.verdict
+
+    async def _find(self) -> Cause:
+        passes = self._experiments.passes
+        trouble = await probe(self._context, self._request.session.id)
+        # Some relays refuse any request that has no tools, as a probe has none.
+        if trouble and (trouble.code != "INVALID_REQUEST" or not await passes(FRESH)):
+            return Verdict.ROUTE_DOWN
+        if not await passes(FRESH):
+            return await self._cap_of_route() or Verdict.FRESH_REFUSED
+        if await passes(AS_IT_WAS):
+            return Verdict.PASSES_NOW
+        steps = [self._cap_of_session, self._refused_items, self._size]
+        if self._about_size:
+            steps = [self._cap_of_session, self._size]
+        elif self._failure.billed:  # Even refusals cost, so the usual cause is tried first.
+            steps.reverse()
+        elif self._failure.code == "QUOTA":  # A shorter history only spends a balance more slowly.
+            steps = [self._cap_of_session, *[self._size] * bool(self._failure.retry_after)]
+        for step in steps:
+            if cause := await step():
+                return cause
+        return Verdict.UNCLEAR if self._shared_budget else Verdict.IN_THE_HISTORY
+
+    async def _cap_of_route(self) -> Cause | None:
+        for cap in caps_to_try(self._request, self._failure):
+            variant = evolve(FRESH, max_tokens=cap)
+            if await self._experiments.passes(variant):
+                await self._experiments.confirm(variant, FRESH)
+                return OutputTooLong(cap, for_route=True)
+        return None
+
+    async def _cap_of_session(self) -> Cause | None:
+        for cap in caps_to_try(self._request, self._failure, (AMPLE_OUTPUT, USEFUL_OUTPUT)):
+            if await self._experiments.passes(variant := Variant(max_tokens=cap)):
+                await self._experiments.confirm(variant)
+                return OutputTooLong(cap, for_route=False)
+        return None
+
+    async def _refused_items(self) -> Cause | None:
+        try:
+            items = await self._context.harness.request_items(self._request.session.id)
+        except HarnessError:
+            return None
+        by_kind = [_changes(items, mend) for mend in get_args(Mend)]
+        # Last, all kinds together, in case two things are refused.
+        together = [change for changes in by_kind for change in changes]
+        for changes in [*by_kind, *[together] * (sum(map(bool, by_kind)) > 1)]:
+            if found := await self._experiments.fewest(changes):
+                await self._experiments.confirm(mending(found))
+                return RefusedItems(tuple(found))
+        words: list[Change] = [(item, "content") for item in items if item.kind == "user"]
+        if words and await self._experiments.passes(without_words := mending([*together, *words])):
+            await self._experiments.confirm(without_words)
+            return Verdict.USERS_WORDS
+        return None
+
+    async def _size(self) -> Cause | None:
+        tokens, experiments = self._request.tokens, self._experiments
+        if await experiments.passes(Variant(padded_to=tokens)):
+            return None
+        fixed = tokens - self._request.history_tokens
+        before = self._route.largest_below(tokens)
+        # Sizes just above one that has passed before would tell little more than that one does.
+        sizes = {int(tokens * share) for share in SHARES_TO_TRY} | {before, fixed}
+        for fits in sorted(
+            (n for n in sizes if n >= fixed and not before < n < 1.2 * before), reverse=True
+        ):
+            if await experiments.passes(Variant(padded_to=fits)):
+                break
+        else:
+            return Verdict.UNCLEAR
+        if self._shared_budget:
+            return TooLarge(fits) if await self._is_not_crowding(fits, before) else Verdict.UNCLEAR
+        await experiments.confirm(Variant(padded_to=fits))
+        return TooLarge(fits)
+
+    async def _is_not_crowding(self, fits: int, before: int) -> bool:
+        """Whether a rate limit refuses the request for its size, and not for want of room."""
+        experiments, smaller = self._experiments, Variant(padded_to=fits)
+        # If what passed before is refused too, the key is crowded, or else its limit has fallen.
+        as_before = fits >= 0.7 * before
+        more = self._request.tokens // max(fits, 1)
+        if as_before and more <= MOST_IN_A_BURST:
+            # Room for several smaller requests at once would have been room for this one.
+            while more and await experiments.passes(smaller):
+                more -= 1
+            if not more:
+                await experiments.confirm(smaller)
+                return True
+        if self._failure.code == "QUOTA" or self._lasted < CROWDED_FOR * (1 if as_before else 6):
+            return False
+        # Only time can tell. The experiments have drawn on the limit, so let it fill up again.
+        await self._context.clock.sleep(REFILL)
+        if await experiments.passes(AS_IT_WAS):
+            raise Interrupted(Verdict.PASSES_NOW)
+        return await experiments.passes(smaller)
+
+
+def _changes(items: Sequence[Item], mend: Mend) -> list[Change]:
+    """Only what the agent or its tools wrote is ever withheld whole."""
+    able = (item for item in items if mend != "content" or item.kind in ("assistant", "result"))
+    return [(item, mend) for item in able if mend in item.mends]
