@@ -7,6 +7,8 @@ import click
 COMMANDS = {
     "demo": "Show a task fail without dsh-hooks and finish with it. Needs no key.",
     "run": "Run tasks in dsh until they finish.",
+    "resume": "Go on with a run that was stopped or killed.",
+    "report": "Show what happened in a run.",
     "web": "Start dsh's web page with dsh-hooks attached.",
     "install": "Attach dsh-hooks to your own dsh, in every profile.",
     "uninstall": "Detach dsh-hooks from your own dsh.",
@@ -18,6 +20,7 @@ COMMANDS = {
     "handoff": "Print the handoff that a stored session would get.",
     "host": "Serve dsh's plugin. dsh runs this itself.",
 }
+_MODULES = {name: f"overnight.{name}" for name in ("run", "resume", "report")}
 
 
 def _from_plugins() -> dict[str, click.Command]:
@@ -40,7 +43,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return _from_plugins().get(cmd_name)
-        command: click.Command = import_module(f"dsh_hooks.cli.{cmd_name}").command
+        module = import_module(f"dsh_hooks.cli.{_MODULES.get(cmd_name, cmd_name)}")
+        command: click.Command = module.command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -79,6 +79,7 @@ class Adapter:
             "requestError": self._request_error,
             "compactionError": self._compaction_error,
             "http": self._http,
+            "pageStarted": self._router.page_started,
             "settle": lambda params: self.host.settle(params["sessionId"]),
             **answer_handlers(self.host.answers, self.harness, self._requests, self._read_request),
         }

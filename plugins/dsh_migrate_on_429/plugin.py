@@ -32,6 +32,7 @@ from dsh_hooks import (
 from dsh_hooks.signals import SettingsChanged
 from dsh_migrate_on_429.continuing import Continues
 from dsh_migrate_on_429.diagnosis.routes import RouteFacts
+from dsh_migrate_on_429.handoff.throttling import Throttling
 from dsh_migrate_on_429.http import Api
 from dsh_migrate_on_429.recovery import Recovery, may_be_the_requests_fault
 from dsh_migrate_on_429.runner import Runner
@@ -64,11 +65,13 @@ class MigrateOn429:
         self._sessions = self._runner.sessions
         self._routes: defaultdict[str, RouteFacts] = defaultdict(RouteFacts)
         self._continues = Continues(context, self._runner)
+        self._throttling = Throttling(context, self._runner.migrator)
         self._api = Api(context, self._runner)
 
     @hookimpl
     def plugin_start(self) -> None:
         self._runner.resume()
+        self._runner.migrator.stories.finish_archives()
         self._continues.resume()
         self._context.on(SettingsChanged, self._settings_changed)
         self._context.spawn(self._reconcile)
@@ -93,6 +96,13 @@ class MigrateOn429:
         return self._api.routes()
 
     @hookimpl
+    def cli_commands(self) -> list[Any]:
+        # Imported here, since click would slow the host's start.
+        from dsh_migrate_on_429.handoff.cleaning import clean_command
+
+        return [clean_command(self._context.home)]
+
+    @hookimpl
     def plugin_status(self) -> dict[str, Any]:
         return {"recentMigrations": self._runner.records.recent()}
 
@@ -110,6 +120,7 @@ class MigrateOn429:
             self._sessions[session.id].handle(SESSION_EVENTS[event.kind])
         if event.kind == "closed":
             del self._sessions[session.id]
+            self._throttling.forget(session.id)
 
     @hookimpl(wrapper=True, trylast=True)
     def system_prompt_assemble(self, session: Session) -> Generator[None, Prompt, Prompt]:
@@ -144,7 +155,9 @@ class MigrateOn429:
     @hookimpl
     def admit_request(self, request: Request, session: Session) -> Hold | Stop | None:
         state = self._sessions[session.id]
-        if state.successor is None or request.purpose != "agent":
+        if state.successor is None:
+            return self._throttling.admit(request)
+        if request.purpose != "agent":
             return None
         if state.phase is Phase.REVISITED:
             return Hold(partial(self._successors_idle, state.successor), SUCCESSOR_BUSY)
@@ -161,6 +174,7 @@ class MigrateOn429:
 
     @hookimpl
     def request_finished(self, request: Request, outcome: Outcome) -> None:
+        self._throttling.finished(request, outcome)
         if request.purpose != "agent" or outcome.cancelled:
             return
         state, now = self._sessions[request.session.id], self._context.clock.now()
