@@ -2,20 +2,28 @@
 
 import json
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 from pathlib import Path
+from random import Random
 from statistics import median
+from threading import Thread
 
+import click
 import psutil
 
 from dsh_hooks.dsh.patchfile import BRIDGE, row
-from dsh_hooks.testing import Answer, ToolCall
+from dsh_hooks.testing import Answer, ToolCall, Usage
+from dsh_hooks.testing.playback import Begin, Block, Chunk, Finish
+from dsh_hooks.testing.streams import AnthropicStream
 from support import hosts_of, scratch_machine, sdk
 
 STARTS = 15
 ROUNDS = 10
 STEPS = 30
+TOKENS = 100_000
+NO_WATCHDOG = {"disabled": ["watchdog"]}
 HISTORIES = {"a short history": 0, "a 500,000-token history": 500_000}
 
 
@@ -74,7 +82,71 @@ def step_ms(calls):
     return median(later.at - earlier.at for earlier, later in pairwise(calls)) * 1000
 
 
-def main():
-    start_up()
-    for name, tokens in HISTORIES.items():
-        per_request(name, tokens)
+def long_response():
+    """An HTTP response with a chunk for each token, made ahead so that dsh sets the pace."""
+    words = Random(0).choices([" the", " run", " was", " not", " yet", " over", ".\n"], k=TOKENS)
+    chunks = [Chunk("text", word) for word in [*words, "."]]
+    steps = [Begin(Usage(6000)), Block("text"), *chunks, Finish(Answer(), "end_turn", Usage(1, 1))]
+    writer = AnthropicStream("model")
+    frames = [frame.encode() for step in steps for frame in writer.frames(step)]
+    head = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n"
+    body = b"".join(b"%x\r\n%b\r\n" % (len(frame), frame) for frame in [*frames, b""])
+    return head + b"connection: close\r\n\r\n" + body
+
+
+@contextmanager
+def serving(response):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.wfile.write(response)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def cpu_seconds():
+    """Of every dsh and host. Only one dsh works at a time."""
+    children = psutil.Process().children(recursive=True)
+    return sum(sum(child.cpu_times()[:2]) for child in children)
+
+
+def long_stream(rounds):
+    rows = {
+        "stock dsh": None,
+        "dsh-hooks without the watchdog": row() | {"config": {"dsh-hooks": NO_WATCHDOG}},
+        "dsh-hooks": row(),
+    }
+    with ExitStack() as stack:
+        url, runtimes = stack.enter_context(serving(long_response())), {}
+        for name, ours in rows.items():
+            machine = stack.enter_context(scratch_machine())
+            machine.environment["DEEPSEEK_BASE_URL"] = url
+            if ours:
+                install(machine, ours)
+            runtimes[name] = stack.enter_context(sdk(machine))
+        costs = {name: [] for name in rows}
+        for name in [*rows] * (rounds + 1):
+            began = time.perf_counter(), cpu_seconds()
+            assert len(runtimes[name].run("Write.").final_response) > 2 * TOKENS
+            costs[name].append((time.perf_counter() - began[0], cpu_seconds() - began[1]))
+    medians = {name: [*map(median, zip(*each[1:], strict=True))] for name, each in costs.items()}
+    stock_wall, stock_cpu = medians["stock dsh"]
+    for name, (wall, cpu) in medians.items():
+        print(f"a stream of {TOKENS:,} tokens, {name}: {wall:.2f} s ", end="")
+        print(f"({wall / stock_wall:.3f}x), CPU {cpu:.2f} s ({cpu / stock_cpu:.3f}x)")
+
+
+@click.command()
+@click.option("--only", type=click.Choice(["start", "step", "stream"]))
+@click.option("--streams", default=15, help="How many long streams each contender reads.")
+def main(only, streams):
+    if only in (None, "start"):
+        start_up()
+    if only in (None, "step"):
+        for name, tokens in HISTORIES.items():
+            per_request(name, tokens)
+    if only in (None, "stream"):
+        long_stream(streams)
