@@ -11,7 +11,7 @@ from dsh_hooks.testing import Endless, Stall
 
 TICK = 0.004
 STREAM_SPEED = 5
-STALL_SPEED = 100
+STALL_SPEED = 50
 DELIVERY_SECONDS = 0.5
 """Real time that dsh gets to read the start of a stream."""
 

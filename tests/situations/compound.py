@@ -55,13 +55,15 @@ from situations.sizes import (
 )
 
 RISK = Status(400, "Content Exists Risk")
-ONLY_AGENTS = when(
-    lambda scene, call: not call.working, Status(403, "This relay serves coding agents only")
-)
 PASSING = (
     *(Status(status) for status in (400, 401, 402, 403, 404, 413, 429, 500, 503)),
     *(Reset(), Cut(), Garbled(), Empty(), StreamError(), THOUGHT, Answer(DSML)),
 )
+
+
+def only_agents(fault):
+    """Whatever is not an agent's step, such as a probe, meets `fault`."""
+    return when(lambda scene, call: not call.working, fault)
 
 
 def in_rotation(*faults):
@@ -104,14 +106,37 @@ def writes_zeros(scene, call):
 COMPOUND = [
     Situation(
         "outage-where-probes-never-pass",
-        first_of(during(100, Status(503)), ONLY_AGENTS),
+        first_of(
+            during(100, Status(503)),
+            only_agents(Status(403, "This relay serves coding agents only")),
+        ),
         finishes(history_intact, requests=30, seconds=600),
         lasts=100,
     ),
     Situation(
         "overflow-where-probes-never-pass",
-        first_of(ONLY_AGENTS, above(ROOM, overflow)),
+        first_of(
+            only_agents(Status(403, "This relay serves coding agents only")), above(ROOM, overflow)
+        ),
         MAKES_ROOM,
+        **LONG_TASK,
+    ),
+    Situation(
+        "cuts-where-probes-never-pass",
+        first_of(only_agents(Status(503, "No channel")), at_step(2, *[Cut(reset=True)] * 7)),
+        finishes(history_intact, billed=8, requests=40, seconds=900),
+    ),
+    Situation(
+        "hidden-overflow-where-probes-never-pass",
+        first_of(only_agents(Status(403, "Agents only")), above(ROOM, Status(500, body=""))),
+        MAKES_ROOM,
+        **LONG_TASK,
+    ),
+    Situation(
+        "hidden-overflow-where-probes-only-think",
+        first_of(above(ROOM, Status(500, body="")), only_agents(evolve(THOUGHT, stop="length"))),
+        MAKES_ROOM,
+        CHAT,
         **LONG_TASK,
     ),
     Situation(

@@ -9,6 +9,7 @@ from pathlib import Path
 from attrs import Factory, define, field, frozen
 
 from dsh_hooks.testing import Answer, Call, Status, ToolCall
+from dsh_hooks.testing.requests import COMPACTION_REQUEST
 
 MESSAGES, CHAT = "messages", "chat"
 """dsh's own route, which speaks Anthropic Messages, and its OpenAI chat route."""
@@ -88,6 +89,8 @@ class Scene:
 
     def respond(self, call):
         """The provider's rule. A parent that only delegates meets no trouble."""
+        # A real provider cannot tell a diagnosis's experiment from a step, so neither does this.
+        call.working = b'"tools"' in call.body and COMPACTION_REQUEST not in call.conversation
         if _is_parent(call):
             if self.count("parent") == 1:
                 job = {"description": "pages", "prompt": self.task}
