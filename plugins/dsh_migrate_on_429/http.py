@@ -14,10 +14,10 @@ from dsh_hooks import (
     UnknownSession,
     bilingual,
 )
-from dsh_migrate_on_429.handoff.message import Budget
 from dsh_migrate_on_429.handoff.migration import Plan
 from dsh_migrate_on_429.runner import Runner, urgent_migration
 from dsh_migrate_on_429.settings import MigrateSettings
+from dsh_migrate_on_429.sizing import Budget, budget_by_hand
 
 PREFIX = "/api/migrate-on-429/"
 CONFIG_KEYS = (
@@ -121,8 +121,7 @@ class Api:
         return Reply({"ok": True, "text": text})
 
     def _budget(self) -> Budget:
-        ceiling = self._context.settings.handoff_budget_bytes
-        return Budget(ceiling, ceiling)
+        return budget_by_hand(self._context.settings.handoff_budget_bytes)
 
     def _save(self, values: Body, keys: tuple[str, ...]) -> Body:
         self._store.save(self._context.name, values)

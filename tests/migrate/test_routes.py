@@ -108,8 +108,8 @@ def test_migrate_now_hands_off_a_working_session(rig, start, call, migrations, m
 def test_migrate_now_obeys_the_mutex_ignores_the_cooldown_and_knows_its_conflicts(
     rig, start, call, migrations
 ):
-    start("coordinator", llmSummary=True)
-    one, two = rig.run().session_id, rig.run().session_id
+    start("coordinator", llmSummary=True, handoffBudgetBytes=3000)
+    one, two = rig.run(file_task("a", 3, 1500)).session_id, rig.run().session_id
     rig.provider.latency = lambda call: 5
     assert call("migrate-now", {"sessionId": one})[0] == 200
     assert [call("migrate-now", {"sessionId": each})[0] for each in (one, two)] == [409, 409]

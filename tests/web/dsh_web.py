@@ -13,6 +13,8 @@ from dsh_hooks.testing import provider_rows
 from support import COMMAND, eventually
 
 NOTICE_SEEN = "2026-09-28.1"
+LONG = (3, 1500)
+"""The files and tokens of a `file_task` that does not fit in the smallest handoff."""
 ONLINE_ROWS = """
     session-telemetry-otel desktop-product-telemetry product-analytics deepseek-account
     llm-deepseek-account account-controller ui-settings-account web-search-deepseek
@@ -164,6 +166,11 @@ class DshWeb:
             return not state[session_id]["migrating"] and state[session_id]["migratedTo"]
 
         return eventually(successor)
+
+    def slow_summaries(self, seconds):
+        """Keep a `LONG` task's migration under way for so long. A short one needs no summary."""
+        self.save("migrate-on-429", handoffBudgetBytes=3000)
+        self.provider.latency = lambda call: 0 if call.working else seconds
 
     def migrate(self, session_id):
         """Migrate by hand once the session is idle, and give the successor once that is idle."""

@@ -38,7 +38,7 @@ def agent_request_error(failure, session, context):
     if failure.status == 502:
         return Stop(bilingual("the <u>relay</u> is down", "中转站已停止服务"))
 
-    async def remedy():
+    async def remedy(_rest):
         told = bilingual("Switched to the spare model.", "已切换到备用模型。")
         await context.host.report_remedy(session.id, "fallback", told)
         return Retry()

@@ -25,8 +25,8 @@ def send(page, text):
     eventually(sent)
 
 
-def finish(page, name, preface=""):
-    send(page, preface + file_task(name, 1))
+def finish(page, name, preface="", *, size=(1,)):
+    send(page, preface + file_task(name, *size))
     expect(page.get_by_text(re.compile(rf"^Finished .*{name}\.$"))).to_be_visible()
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from dsh_hooks.testing import Status, file_task
 from support import eventually
+from web.dsh_web import LONG
 
 pytestmark = pytest.mark.xdist_group("web")
 GETS = [
@@ -119,9 +120,9 @@ def test_migrate_now_refuses_what_it_cannot_do(dsh):
 
     first, second = dsh.new_session("refusals"), dsh.new_session("refusals")
     for session in (first, second):
-        dsh.prompt(session, "hello")
+        dsh.prompt(session, file_task("refused", *LONG) if session == first else "hello")
         dsh.finished(session)
-    dsh.provider.latency = lambda call: 0 if call.working else 1
+    dsh.slow_summaries(2)
     assert migrate("session-nobody")[0] == 404
     assert migrate(first) == (200, {"ok": True, "sessionId": first})
     assert (migrate(first)[0], migrate(second)[0]) == (409, 409)

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from dsh_hooks.testing import Status, file_task
 from support import eventually
+from web.dsh_web import LONG
 from web.steps import (
     active_session,
     button,
@@ -28,13 +29,8 @@ PIXEL = base64.b64decode(
 )
 
 
-def slow_summary(dsh, seconds):
-    """Keep each migration under way for so long."""
-    dsh.provider.latency = lambda call: 0 if call.working else seconds
-
-
 def begin_migration(dsh, page, seconds):
-    slow_summary(dsh, seconds)
+    dsh.slow_summaries(seconds)
     button(page, "Migrate…").click()
     confirm_migration(page)
     expect(notice(page)).to_contain_text("Writing the task’s handoff")
@@ -53,7 +49,7 @@ def notes(page):
 
 
 def test_the_switch_has_a_label_and_a_migration_can_be_called_off(dsh, page):
-    finish(page, "kept")
+    finish(page, "kept", size=LONG)
     session = active_session(dsh)
     page.locator(".dsh-hooks-controls").get_by_text("Auto", exact=True).click()
     eventually(lambda: dsh.saved("migrate-on-429") == {"quickOn": False})
@@ -70,7 +66,7 @@ def test_the_switch_has_a_label_and_a_migration_can_be_called_off(dsh, page):
 
 
 def test_a_draft_goes_to_the_successor_and_typing_goes_on(dsh, page):
-    finish(page, "drafted")
+    finish(page, "drafted", size=LONG)
     old = active_session(dsh)
     begin_migration(dsh, page, 8)
     picture = {"name": "dot.png", "mimeType": "image/png", "buffer": PIXEL}
@@ -131,8 +127,8 @@ def test_after_several_migrations_the_page_leads_to_the_task(dsh, page):
 
 def test_a_handoff_in_place_is_not_called_a_new_session(dsh, page):
     dsh.save("migrate-on-429", handoffMode="in-place")
-    finish(page, "staying")
-    slow_summary(dsh, 5)
+    finish(page, "staying", size=LONG)
+    dsh.slow_summaries(5)
     polled(page)
     button(page, "Migrate…").click()
     expect(page.get_by_role("dialog")).to_contain_text("The task stays in this session.")
@@ -207,8 +203,8 @@ def test_after_dsh_stops_in_a_wait_the_session_says_so_and_offers_continue(dsh, 
 
 def test_after_dsh_stops_in_a_migration_the_session_says_so(dsh, page):
     dsh.save("dsh-hooks", disabled=["coordinator"])
-    dsh.provider.script(LONG_WAIT)
-    send(page, file_task("halfway", 1))
+    dsh.provider.script(None, None, None, LONG_WAIT)
+    send(page, file_task("halfway", *LONG))
     expect(notice(page)).to_contain_text("slow down")
     begin_migration(dsh, page, 24)
     session = active_session(dsh)

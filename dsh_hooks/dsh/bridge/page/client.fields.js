@@ -57,14 +57,16 @@ window.__ModuleLoader__.load({
       if (field.kind === 'json' && draft === '' && !field.nullable) return Array.isArray(field.default) ? [] : {}
       if (!isNumber(field)) return draft
       // NFKC, because a Chinese keyboard types full-width digits. What is no number goes as it is.
-      const number = Number(draft.normalize('NFKC').trim() || NaN)
+      const number = Number(draft.normalize('NFKC').replace(/(?<=\d),(?=\d{3}(?!\d))/g, '').trim() || NaN)
       const { size } = unitOf(field)
       if (!Number.isFinite(number)) return draft
       return size === 1 ? number : Math.round(number * size)
     }
 
+    const grouped = (text) => (Math.abs(text) >= 10_000 ? Number(text).toLocaleString('en') : text)
+
     function rangeOf(t, field) {
-      const [low, high] = [field.minimum, field.maximum].map((limit) => (limit === null ? null : inUnit(field, limit)))
+      const [low, high] = [field.minimum, field.maximum].map((limit) => (limit === null ? null : grouped(inUnit(field, limit))))
       if (low === null) return high && t('range.atMost', { limit: withUnit(t, field, high) })
       return high === null ? t('range.atLeast', { limit: withUnit(t, field, low) }) : withUnit(t, field, `${low}–${high}`)
     }

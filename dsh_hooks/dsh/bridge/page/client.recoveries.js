@@ -13,9 +13,10 @@ window.__ModuleLoader__.load({
     const recoveries = feed(() => call('dsh-hooks/recoveries'))
 
     /** What was done, and how it ended. */
-    function headline(t, { kind, outcome, count, sessionId, to }) {
+    function headline(t, { kind, outcome, count, sessionId, to, remedy }) {
       if (kind === 'retry') return t(`recovery.retry.${outcome ?? 'open'}`, { retries: t(`retries.${Math.min(count, 2)}`, { count }) })
       if (kind === 'migrated' && to === sessionId) return t('recovery.inPlace')
+      if (remedy === 'advice') return t('recovery.advice')
       return t(outcome === 'done' ? `recovery.${kind}` : `recovery.${kind}.${outcome ?? 'open'}`)
     }
 

@@ -75,7 +75,8 @@ window.__ModuleLoader__.load({
     .dsh-hooks-card footer[data-edited='true'] {
       position: sticky; bottom: -24px; margin: 0 0 -10px; padding: 12px 0 10px; background: var(--dsw-alias-settings-card-fill);
     }
-    .dsh-hooks-card footer p { flex: 1 1 100px; }
+    .dsh-hooks-card footer p { flex: 1 1 180px; }
+    form.dsh-hooks-card footer { justify-content: flex-end; }
     .dsh-hooks-card button { flex: none; }
     .dsh-hooks-card pre, .dsh-hooks-card textarea {
       box-sizing: border-box; margin: 0; padding: 8px 10px; border-radius: var(--dsw-radius-md); color: inherit;
