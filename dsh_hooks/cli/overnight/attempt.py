@@ -102,6 +102,8 @@ def _conclude(summary: Summary, as_json: bool, html: Path | None, recorded: bool
         say(text.table(summary))
         for line in text.causes(summary):
             say(line, "red")
+        for line in text.advice(summary):
+            say(line, "yellow")
         lost = "The journal lacks this run's end, so tokens are missing and it cannot be resumed."
         say(f"{text.totals(summary)}. {next_step(summary) if recorded else lost}")
         if html:

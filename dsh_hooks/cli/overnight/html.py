@@ -5,7 +5,7 @@ from html import escape
 from importlib.resources import files
 
 from dsh_hooks.cli.overnight.summary import Summary, TaskSummary
-from dsh_hooks.cli.overnight.text import HEADINGS, figures, totals
+from dsh_hooks.cli.overnight.text import HEADINGS, advice, figures, totals
 from dsh_hooks.cli.overnight.words import clock, span
 from dsh_hooks.host.journal.runs import without_secrets
 from dsh_hooks.model.text import clip, printable_lines
@@ -89,6 +89,7 @@ def page(summary: Summary) -> str:
 <h1>{totals(summary)}</h1>
 <p>Run {escape(run.id)}, begun {began}{", still under way" * summary.under_way}.
 Open a task for its answer and recoveries. Lost tokens went to failed attempts.</p>
+{"".join(f"<p>{escape(line)}</p>" for line in advice(summary))}
 <main><div class="row heading"><span>Task</span><span>Outcome</span>
 <span class="axis">{timeline.axis()}</span>{_cells(HEADINGS)}</div>
 {"".join(_task(each, timeline) for each in summary.tasks)}

@@ -85,6 +85,7 @@ def command(name: str | None, as_json: bool, html: Path | None) -> None:
         *text.details(summary),
         text.table(summary),
         *text.causes(summary),
+        *text.advice(summary),
         f"{text.totals(summary)}. {next_step(summary)}",
     ]
     click.echo("\n".join(lines).encode(errors="replace"))

@@ -9,6 +9,7 @@ from attrs import Factory, define
 from dsh_hooks.cli.overnight.words import count
 from dsh_hooks.host.journal.history import History, Recovery, Usage
 from dsh_hooks.host.journal.runs import Run, Task, without_secrets
+from dsh_hooks.model.secrets import redact
 from dsh_hooks.model.text import printable
 
 Interval: TypeAlias = tuple[float, float]
@@ -27,11 +28,12 @@ class TaskSummary:
     """The parts of `spans` in which the task, or a sub-agent, was held or retrying."""
     tokens: dict[str, int] = Factory(lambda: dict.fromkeys(TOKEN_KINDS, 0))
     recoveries: list[Recovery] = Factory(list)
+    advice: str | None = None
 
     @property
     def title(self) -> str:
         plan = self.task.plan
-        return plan.name or printable(without_secrets(plan.prompt.lstrip()[:1000])[:60])
+        return plan.name or printable(redact(without_secrets(plan.prompt.lstrip()[:1000]))[:60])
 
     @property
     def waiting(self) -> float:
@@ -73,7 +75,10 @@ def summarise(run: Run, history: History | None, *, under_way: bool) -> Summary:
         for usage in history.usage_of(by_session):
             _add_usage(by_session[usage.task], usage)
         for recovery in history.recoveries_of(by_session):
-            by_session[recovery.task].recoveries.append(recovery)
+            if recovery.is_advice:
+                by_session[recovery.task].advice = recovery.cause
+            else:
+                by_session[recovery.task].recoveries.append(recovery)
     for each in tasks:
         _add_waits(each)
     return Summary(run, under_way, tasks)
@@ -183,6 +188,7 @@ def _task_as_json(summary: TaskSummary) -> dict[str, Any]:
         "waitingSeconds": round(summary.waiting, 3),
         "tokens": summary.tokens,
         "recoveries": [recovery_as_json(each) for each in summary.recoveries],
+        "advice": summary.advice,
         "failedChecks": [
             {"at": _milliseconds(at), "cause": cause} for at, cause in progress.failed_checks
         ],

@@ -48,6 +48,11 @@ def causes(summary: Summary) -> Iterator[str]:
         yield f"task{'s' * (len(ended) > 1)} {_ranges(ended)} {verb}: {printable(cause, 2200)}"
 
 
+def advice(summary: Summary) -> list[str]:
+    """What the first task that has any was advised. The others' says much the same."""
+    return [f"{each.task.label}: {each.advice}" for each in summary.tasks if each.advice][:1]
+
+
 def _ranges(numbers: list[int]) -> str:
     runs: list[list[int]] = []
     for number in numbers:

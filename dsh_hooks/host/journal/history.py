@@ -49,6 +49,11 @@ class Recovery:
     """How many equal entries it stands for. This is not stored."""
 
     @property
+    def is_advice(self) -> bool:
+        """It tells the user what would help, and changed nothing."""
+        return self.remedy == "advice"
+
+    @property
     def waited(self) -> float:
         return 0 if self.ended_at is None else self.ended_at - self.at
 

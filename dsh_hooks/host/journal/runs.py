@@ -155,8 +155,6 @@ class RunRecorder:
             self._writer.put(("plan", task), ("REPLACE INTO tasks VALUES (?, ?, ?)", row))
             self.save(task)
         self._save_run()
-        self._writer.put("prune", (_PRUNE_RUNS, [run.id, MAX_RUNS, MAX_RUN_BYTES]))
-        self._delete_orphans()
 
     def save(self, task: Task, *, urgent: bool = False) -> None:
         row = [self._run.id, task.number, json.dumps(asdict(task.progress))]
@@ -183,6 +181,8 @@ class RunRecorder:
     def close(self) -> bool:
         """Say whether the run can be resumed and reported from the journal."""
         self._save_run()
+        self._writer.put("prune", (_PRUNE_RUNS, [self._run.id, MAX_RUNS, MAX_RUN_BYTES]))
+        self._delete_orphans()
         self.flush()
         if self.is_missing():
             self.save_all()
