@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import signal
 import subprocess
@@ -185,18 +186,18 @@ def test_a_missing_key_is_named_once(machine):
     del machine.environment["DEEPSEEK_API_KEY"]
     done = machine.cli("run", "One.", "Two.")
     assert (done.returncode, machine.provider.calls) == (1, [])
-    assert ["DEEPSEEK_API_KEY" in line for line in done.stderr.splitlines()] == [True, False]
+    (line,) = [line for line in done.stderr.splitlines() if "DEEPSEEK_API_KEY" in line]
+    assert line.startswith("tasks 1, 2 did not finish")
 
 
 @pytest.mark.parametrize("command", [["run", "x"], ["demo"]])
 def test_a_missing_extra_names_the_remedy(command):
     hide = "import sys; sys.modules['deepseek_harness_runtime'] = None"
     program = f"{hide}; from dsh_hooks.cli import main; main({command})"
-    done = subprocess.run(
-        [sys.executable, "-c", program], capture_output=True, text=True, timeout=60
-    )
+    options = {"capture_output": True, "text": True, "env": os.environ | {"PATH": ""}}
+    done = subprocess.run([sys.executable, "-c", program], timeout=60, **options)
     assert done.returncode == 1
-    assert done.stderr.startswith("Error: the dsh runtime is not installed")
+    assert done.stderr.startswith("Error: no dsh is on PATH")
     assert done.stderr.count("\n") == 1
 
 
