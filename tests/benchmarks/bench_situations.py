@@ -20,7 +20,7 @@ def verdict(situation, contender, story):
         outcome = run(situation, Path(folder), contender)
         wrong = complaints(outcome)
     words = " ".join("; ".join(wrong).split())[:200] or "right"
-    click.echo(f"{situation.id:<34}{contender:<11}{words}" + f"\n{outcome.story()}" * story)
+    click.echo(f"{situation.id:<40} {contender:<11}{words}" + f"\n{outcome.story()}" * story)
     return wrong
 
 

@@ -6,6 +6,7 @@ from situations import bad_answers, errors, histories, sizes
 from situations.compound import COMPOUND
 from situations.healthy import HEALTHY
 from situations.scene import CHAT, MESSAGES
+from situations.tangled_histories import TANGLED
 
 _FAMILIES = (errors, sizes, histories, bad_answers)
 REPORTED = [each for family in _FAMILIES for each in family.REPORTED]
@@ -25,7 +26,7 @@ _VARIED = [each for each in bad_answers.REPORTED if not each.id.startswith("reas
 GROUPS = {
     "reported": REPORTED,
     "reworded": REWORDED,
-    "compound": COMPOUND,
+    "compound": COMPOUND + TANGLED,
     "healthy": HEALTHY,
     "other-route": [_on_the_other_route(each) for each in _VARIED],
     "sub-agent": [_in_a_sub_agent(each) for each in _VARIED],

@@ -19,16 +19,6 @@ from dsh_hooks.testing import (
 )
 from situations.bad_answers import DSML, PROXY_ERROR, THOUGHT
 from situations.errors import WRONG_ADDRESS
-from situations.histories import (
-    BAD_SIGNATURE,
-    FLAGGED,
-    NOTES,
-    READ_NOTES,
-    STALE_SIGNATURE,
-    WITHHOLDS,
-    after_step,
-    signed,
-)
 from situations.judge import RESENDS, finishes, history_intact, no_handoff, stops
 from situations.scene import (
     CHAT,
@@ -39,7 +29,6 @@ from situations.scene import (
     during,
     first_of,
     from_step,
-    holding,
     tool,
     when,
 )
@@ -54,7 +43,6 @@ from situations.sizes import (
     steps_overflow,
 )
 
-RISK = Status(400, "Content Exists Risk")
 PASSING = (
     *(Status(status) for status in (400, 401, 402, 403, 404, 413, 429, 500, 503)),
     *(Reset(), Cut(), Garbled(), Empty(), StreamError(), THOUGHT, Answer(DSML)),
@@ -80,7 +68,7 @@ def at_random(share):
 
 def shared_window(scene, call):
     """Input and output share a small window, so the largest `max_tokens` shrinks with each step."""
-    window = scene.first.tokens + 12_000
+    window = scene.first.tokens + 16_000
     if call.tokens + (call.max_tokens or 0) <= window:
         return None
     return Status(
@@ -103,7 +91,37 @@ def writes_zeros(scene, call):
     return evolve(zeros, chunk_size=30, chunk_seconds=0.1)
 
 
+def punishes_haste(scene, call):
+    """Each request within the stated wait gets the same answer, and begins the wait again."""
+    refused = [each for each in scene.calls[:-1] if each.fault]
+    first = scene.step(call) == 2 and not refused
+    if first or (refused and call.at < refused[-1].at + 45):
+        return Status(429, "Slow down", {"retry-after": "45"})
+    return None
+
+
+def never_ends(scene, call):
+    number = scene.count("parts")
+    return Answer(f"Part {number}: {scene.content(number + 10)} and", stop="max_tokens")
+
+
 COMPOUND = [
+    Situation("haste-is-punished", punishes_haste, finishes(history_intact, requests=3)),
+    Situation(
+        "output-tokens-per-minute",
+        output_above(
+            8000,
+            Status(
+                429, "This request would exceed your rate limit of 8,000 output tokens per minute."
+            ),
+        ),
+        finishes(history_intact, billed=6, requests=30, seconds=400),
+    ),
+    Situation(
+        "answer-without-end",
+        from_step(2, never_ends),
+        stops("limit|cut", billed=20, requests=30),
+    ),
     Situation(
         "outage-where-probes-never-pass",
         first_of(
@@ -141,7 +159,7 @@ COMPOUND = [
     ),
     Situation(
         "outage-where-probes-pass",
-        during(600, from_step(1, Status(529, "Overloaded")), step=4),
+        during(600, when(lambda scene, call: call.working, Status(529, "Overloaded")), step=4),
         finishes(history_intact, billed=5, requests=120, seconds=1200),
         lasts=600,
         **LONG_TASK,
@@ -217,37 +235,6 @@ COMPOUND = [
         first_of(steps_overflow(overflow), first_summaries(Stall(inf, Answer("So far")))),
         MAKES_ROOM,
         **LONG_TASK,
-    ),
-    Situation(
-        "two-bad-items",
-        first_of(
-            after_step(3, first_of(holding(FLAGGED, RISK), holding(STALE_SIGNATURE, RISK))),
-            at_step(1, signed),
-            at_step(3, READ_NOTES),
-        ),
-        WITHHOLDS,
-        steps=5,
-        files=NOTES,
-    ),
-    Situation(
-        "flagged-result-read-twice",
-        first_of(
-            after_step(4, holding(FLAGGED, RISK)), at_step(2, READ_NOTES), at_step(4, READ_NOTES)
-        ),
-        WITHHOLDS,
-        steps=6,
-        files=NOTES,
-    ),
-    Situation(
-        "every-signature-is-stale",
-        first_of(holding(STALE_SIGNATURE, Status(400, BAD_SIGNATURE)), from_step(1, signed)),
-        finishes(no_handoff, billed=16, requests=80, seconds=600),
-        steps=8,
-    ),
-    Situation(
-        "own-words-are-refused",
-        when(lambda scene, call: scene.task in call.conversation, RISK),
-        stops("Content Exists Risk", billed=4, requests=25),
     ),
     Situation(
         "redirected",

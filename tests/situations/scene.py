@@ -8,7 +8,7 @@ from pathlib import Path
 
 from attrs import Factory, define, field, frozen
 
-from dsh_hooks.testing import Answer, Call, Status, ToolCall
+from dsh_hooks.testing import Answer, Status, ToolCall
 from dsh_hooks.testing.requests import COMPACTION_REQUEST
 
 MESSAGES, CHAT = "messages", "chat"
@@ -44,9 +44,13 @@ class Scene:
 
     situation: Situation
     cwd: Path
-    first: Call = None
+    calls: list = field(factory=list, init=False)
     _counts: Counter = field(factory=Counter, init=False)
     _began: float = field(default=None, init=False)
+
+    @property
+    def first(self):
+        return self.calls[0]
 
     @property
     def task(self):
@@ -96,7 +100,7 @@ class Scene:
                 job = {"description": "pages", "prompt": self.task}
                 return Answer("", (ToolCall("subagent", job),))
             return Answer(f"I have heard this: {json.dumps(call.messages[-1]['content'])}")
-        self.first = self.first or call
+        self.calls.append(call)
         return self.situation.rule(self, call)
 
     def count(self, name):
