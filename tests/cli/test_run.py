@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -20,22 +21,6 @@ from dsh_hooks.testing import (
     provider_rows,
 )
 from support import eventually, limit_above_first_request, reopen_all, senders, steps
-
-# The host's clock is replaced from outside, as only a test would, so that minutes pass quickly.
-FAST_CLOCK = """
-import dsh_hooks.host.host
-from dsh_hooks.testing.clocks import FastClock
-dsh_hooks.host.host.Clock = lambda: FastClock(25)
-"""
-
-
-@pytest.fixture
-def fast(machine):
-    site = machine.home.with_name("fast")
-    site.mkdir()
-    (site / "sitecustomize.py").write_text(FAST_CLOCK)
-    machine.environment["PYTHONPATH"] = str(site)
-    return machine
 
 
 def test_a_task_finishes_through_nine_mixed_faults_in_a_row(fast):
@@ -232,3 +217,16 @@ def test_a_goal_is_followed_through_its_rounds_and_an_unmet_one_is_no_success(ma
     assert (reached["finished"], reached["answer"]) == (True, "Reached.")
     assert (done.returncode, unmet["finished"], unmet["answer"]) == (1, False, "Not yet.")
     assert "limit of 2 rounds" in unmet["cause"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("profile", ["sdk", "sdk-minimal"])
+def test_the_manuals_relay_works_in_each_profile(machine, profile):
+    manual = (Path(__file__).parents[2] / "docs" / "getting-started.md").read_text("utf-8")
+    patch = re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1]
+    (machine.home / "cordis.patch.yml").write_text(
+        patch.replace("https://relay.example", machine.url)
+    )
+    machine.environment["MY_RELAY_KEY"] = "simulated-relay-key"
+    relay = ("--provider", "my-relay", "--model", "some-model")
+    assert machine.cli("run", "--profile", profile, *relay, "Say ok.").stdout == "ok\n"
