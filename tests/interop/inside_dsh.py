@@ -38,7 +38,7 @@ copy(root, config.to)
 UNWANTED_ROWS = ("session-title-llm", "headless-runner")
 
 
-def inside_dsh(dsh, body, *, home=None, services=(), **config):
+def inside_dsh(dsh, body, *, environment=None, services=(), **config):
     """What `body` returns. It sees `ctx`, `config`, and `root`, which holds dsh's node_modules."""
     with tempfile.TemporaryDirectory() as folder:
         plugin, result = Path(folder, "plugin.mjs"), Path(folder, "result.json")
@@ -48,7 +48,7 @@ def inside_dsh(dsh, body, *, home=None, services=(), **config):
         with patch_arguments(entries) as patch:
             done = subprocess.run(
                 [*dsh, "--profile", "headless", *patch, "no task"],
-                env=environment_for(home or Path(folder, "home"), offline_environment()),
+                env=environment or environment_for(Path(folder, "home"), offline_environment()),
                 cwd=folder,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,

@@ -19,8 +19,8 @@ import pytest
 from dsh_hooks.cli.doctor import TESTED_BUILDS
 from dsh_hooks.cli.trials import ANSWER, FEATURES, NO_TITLES, STEPS, TASK
 from dsh_hooks.dsh.patchfile import BRIDGE
-from dsh_hooks.dsh.runtime import kill_tree
-from dsh_hooks.testing import Cut, Status
+from dsh_hooks.dsh.runtime import environment_for, kill_tree
+from dsh_hooks.testing import Answer, Cut, Status, ToolCall
 from interop.inside_dsh import inside_dsh
 from support import eventually, steps
 from web.dsh_web import ONLINE_ROWS
@@ -40,6 +40,22 @@ await ctx.get('loader').await()
 const stored = await ctx.sessionQuery.listSessions()
 for (const { header } of stored) await ctx.agents.resume({ resumeSessionId: header.id })
 return stored.length
+"""
+# Starts the task as the page would, where a handoff opens a new session, and counts the sessions.
+FOLLOW = """
+await ctx.get('loader').await()
+const { provider, model } = ctx.get('agentDefaultModel').currentSelection()
+const options = { sessionId: 'first', meta: { cwd: config.cwd }, agentOptions: { provider, model } }
+const { agent } = await ctx.agents.create(options)
+const done = Promise.withResolvers()
+ctx.on('session/event', (session, { type, data }) => {
+  if (type === 'turn/end' && data.reason.kind !== 'aborted') done.resolve(data.reason.kind)
+})
+const content = [{ type: 'text', text: config.task }]
+agent.followup({ id: 'task', role: 'user', content, source: { kind: 'user' } })
+const ending = await done.promise
+await Promise.all(ctx.sessions.list().map((session) => ctx.sessions.flush(session)))
+return { ending, sessions: ctx.sessions.list().length }
 """
 WITNESS = """
 import os
@@ -91,6 +107,14 @@ def headless(user, dsh, task="Say ok.", **environment):
     return run(user, dsh, "--profile", "headless", task, **environment)
 
 
+def reopened(user, dsh):
+    """How many stored sessions a stock dsh resumes. It refuses a log that we have spoiled."""
+    user.cli("uninstall")
+    return inside_dsh(
+        [dsh], REOPEN, environment=user.environment, services=["agents", "sessionQuery"]
+    )
+
+
 @on(BUILDS)
 @pytest.mark.parametrize("feature", FEATURES)
 def test_a_task_survives_the_fault_and_its_session_can_be_reopened(user, dsh, feature):
@@ -101,8 +125,72 @@ def test_a_task_survives_the_fault_and_its_session_can_be_reopened(user, dsh, fe
     assert any(call.fault for call in user.provider.calls)
     assert user.provider.written == steps("trial", STEPS)
     assert sorted(path.name for path in user.cwd.iterdir()) == steps("trial", STEPS)
-    user.cli("uninstall")
-    assert inside_dsh([dsh], REOPEN, home=user.home, services=["agents", "sessionQuery"]) == 1
+    assert reopened(user, dsh) == 1
+
+
+def read_files(user, texts):
+    """Have the model read a file with each of these texts, and then answer."""
+    for number, text in enumerate(texts):
+        (user.cwd / f"part{number}.md").write_text(text)
+    reads = [ToolCall("read", {"file_path": f"part{number}.md"}) for number in range(len(texts))]
+
+    def model(call):
+        unread = [tool for tool in reads if tool.arguments["file_path"] not in call.conversation]
+        return Answer("", (unread[0],)) if unread and call.working else Answer("Read.")
+
+    user.provider.model = model
+
+
+@on(BUILDS)
+def test_old_results_are_trimmed_in_place(user, dsh):
+    assert user.cli("install").returncode == 0
+    read_files(user, [f"line of file {number} and more words\n" * 300 for number in range(6)])
+    FEATURES["trims and handoffs"](user.provider)
+    done = headless(user, dsh)
+    assert done.stdout.strip() == "Read.", done.stderr
+    assert any(call.fault for call in user.provider.calls)
+    assert not list(user.home.glob("migrations/*.md")), "it was handed off"
+    assert reopened(user, dsh) == 1
+
+
+@on(ONE_OF_EACH)
+def test_a_refused_result_is_withheld_and_a_cut_answer_goes_on_under_an_output_cap(user, dsh):
+    first_half = " ".join(f"Point {number} holds." for number in range(300))
+
+    def rule(call):
+        if (call.max_tokens or 0) > 8192:
+            return Status(400, f"max_tokens: {call.max_tokens} > 8192, the maximum for this model")
+        if "forbidden words" in call.conversation:
+            return Status(400, "Content Exists Risk")
+        if "part1.md" in call.conversation and call.working and first_half not in call.conversation:
+            return Answer(first_half, stop="max_tokens")
+        return None
+
+    assert user.cli("install").returncode == 0
+    read_files(user, ["forbidden words", "harmless words"])
+    user.provider.rule = rule
+    done = headless(user, dsh)
+    assert done.stdout.strip() == first_half + "Read.", done.stderr
+    assert "harmless words" in user.provider.calls[-1].conversation
+    assert not list(user.home.glob("migrations/*.md")), "it was handed off"
+    assert reopened(user, dsh) == 1
+
+
+@on(ONE_OF_EACH)
+def test_a_task_that_is_followed_moves_to_a_new_session(user, dsh):
+    assert user.cli("install").returncode == 0
+    FEATURES["trims and handoffs"](user.provider)
+    result = inside_dsh(
+        [dsh],
+        FOLLOW,
+        services=["agents", "sessions"],
+        environment=environment_for(user.home, user.environment, {"followed": True}),
+        cwd=str(user.cwd),
+        task=TASK,
+    )
+    assert result["ending"] == "completed"
+    assert user.provider.written == steps("trial", STEPS)
+    assert reopened(user, dsh) == result["sessions"] > 1
 
 
 @on([dsh for dsh in ONE_OF_EACH if "node" in dsh.parent.name])

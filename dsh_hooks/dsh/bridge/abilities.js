@@ -7,6 +7,10 @@
  * @type {Record<string, { commands: string[], needs: string[] }>}
  */
 export const ABILITIES = {
+  'trim old results': {
+    commands: ['shownResults', 'rewriteResults'],
+    needs: ['session.append', 'session.surface'],
+  },
   'hand off in place': {
     commands: ['replaceHistory'],
     needs: ['session.append', 'session.surface'],
@@ -14,6 +18,10 @@ export const ABILITIES = {
   'hand off to a new session': {
     commands: ['suspend', 'createSuccessor', 'handOver'],
     needs: ['agent.cancel', 'agent.inbox', 'agent.runMaintenance', 'agents.create', 'agents.resume', 'sessions.flush'],
+  },
+  'probe and experiment': {
+    commands: ['complete', 'experiment'],
+    needs: ['llm.stream'],
   },
   'send a message': {
     commands: ['send'],
@@ -40,8 +48,8 @@ const unsupported = (ability, missing) =>
  */
 async function has(bridge, need, agent) {
   const [owner, member] = need.split('.')
-  if (owner === 'agent') return agent === undefined || member in agent
-  if (owner === 'session') return agent === undefined || member in agent.session
+  if (owner === 'agent') return agent === undefined || agent[member] !== undefined
+  if (owner === 'session') return agent === undefined || agent.session[member] !== undefined
   return (await bridge.service(owner))?.[member] !== undefined
 }
 

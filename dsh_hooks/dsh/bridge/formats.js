@@ -41,3 +41,22 @@ export function withResult(message, content) {
   const wrapper = wrapperOf(message)
   return { ...message, content: wrapper ? [{ ...wrapper, content }] : content }
 }
+
+/**
+ * A message of a request, with a tool's result in the role `tool` as it is today.
+ * @param {any} message
+ */
+export function unwrapped(message) {
+  const wrapper = wrapperOf(message)
+  return wrapper ? { ...message, role: 'tool', toolCallId: wrapper.toolCallId, content: wrapper.content } : message
+}
+
+/**
+ * Changes a message in today's shape, and gives it back in the shape that it came in.
+ * @param {any} message
+ * @param {(message: any) => any} change
+ */
+export function changeUnwrapped(message, change) {
+  const changed = change(unwrapped(message))
+  return wrapperOf(message) && changed.role === 'tool' ? withResult(message, changed.content) : changed
+}
