@@ -21,7 +21,7 @@ from dsh_hooks import (
     printable,
     redact,
 )
-from dsh_hooks.signals import Resumed, Waiting
+from dsh_hooks.signals import GaveUp, Resumed, Waiting
 from dsh_watchdog import answers, cuts, problems, remedies
 from dsh_watchdog.problems import Problem
 from dsh_watchdog.remedies import Step
@@ -46,6 +46,19 @@ class Watchdog:
         self._tool_loops: dict[str, ToolLoop] = {}
         self._streams: dict[str, StreamWatch] = {}
         self._usage = cuts.UsageHabits()
+        self._parents: dict[str, str] = {}
+        """Of the sub-agents that are working."""
+
+    @hookimpl
+    def plugin_start(self) -> None:
+        self._context.on(GaveUp, self._tell_the_parent)
+
+    def _tell_the_parent(self, stop: GaveUp) -> None:
+        """dsh says only that a sub-agent failed, and its parent would start another."""
+        if parent := self._parents.pop(stop.session_id, None):
+            reason = printable(stop.reason)
+            text = f"{problems.MARK}Sub-agent {stop.session_id} was stopped: {reason}"
+            self._context.spawn(partial(remedies.tell_if_open, self._context, parent, text))
 
     @hookimpl
     def check_stream(self, sample: StreamSample, request: Request) -> Failure | None:
@@ -88,7 +101,7 @@ class Watchdog:
         if isinstance(verdict, Failure):
             return verdict
         if request.purpose != "agent":
-            return None
+            return self._check_experiment(answer, request)
         if answers.is_unfinished(answer):
             return self._check_unfinished(answer, request)
         if answer.failure is not None:
@@ -97,6 +110,13 @@ class Watchdog:
             problem = answers.broken(answer) or self._check_for_cut(answer, request)
             return self._found(request, problem) if problem else None
         return None
+
+    def _check_experiment(self, answer: AnswerSample, request: Request) -> Failure | None:
+        """A variant of a step that gets no answer must be judged as the step was."""
+        if request.purpose != "experiment" or answer.ending != "stop":
+            return None
+        doubted = self._step(request).failures[problems.NO_ANSWER.code]
+        return problems.NO_ANSWER.failure if doubted and answers.has_no_words(answer) else None
 
     def _check_unfinished(self, answer: AnswerSample, request: Request) -> Failure | GoOn | None:
         context, problem = self._context, answers.not_worth_continuing(answer)
@@ -183,6 +203,8 @@ class Watchdog:
 
     @hookimpl
     def admit_request(self, request: Request, session: Session) -> Stop | None:
+        if session.subagent and session.parent:
+            self._parents[session.id] = session.parent
         loop = self._tool_loops.get(session.id)
         if loop is None or loop.requests_since_told is None or request.purpose != "agent":
             return None
@@ -211,6 +233,7 @@ class Watchdog:
     def _forget(self, session: Session) -> None:
         self._steps.pop(session.id, None)
         self._usage.forget(session.id)
+        self._parents.pop(session.id, None)
         self._tool_loops.pop(session.id, None)
 
     def _step(self, request: Request) -> Step:

@@ -1,6 +1,7 @@
 """What follows a broken answer: a resend, then a word to the model, and in the end a stop."""
 
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 from attrs import Factory, define
@@ -14,6 +15,7 @@ from dsh_hooks import (
     Rest,
     Retry,
     Stop,
+    UnknownSession,
     backoff,
     bilingual,
 )
@@ -96,9 +98,14 @@ def remedy_for_cuts(context: Context[Any], session_id: str, step: Step) -> Defer
 
 
 async def tell(context: Context[Any], session_id: str, advice: str, cause: str) -> None:
-    await context.harness.tell(session_id, Message(advice))
+    await tell_if_open(context, session_id, advice)
     line = bilingual("Told the model what went wrong: {c}.", "已提醒模型：{c}。", c=cause)
     await context.host.report_remedy(session_id, "tell", line)
+
+
+async def tell_if_open(context: Context[Any], session_id: str, text: str) -> None:
+    with suppress(UnknownSession):
+        await context.harness.tell(session_id, Message(text))
 
 
 def stop_reason(problem: Problem, attempts: int = 1, told: bool = False) -> str:

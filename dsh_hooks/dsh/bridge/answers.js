@@ -31,11 +31,15 @@ function bothEnds(text) {
 export class Watch {
   /** @type {Failure | undefined} Why the host wants the request abandoned. */
   failure
+  /** Complete once `check` has been called. */
   text = ''
   /** @type {Block[]} The blocks that have ended. */
   blocks = []
   /** @type {string | undefined} */
   #part
+  /** The latest tokens, all of one type, that are not yet in the text, the tail and the length. */
+  #run = ''
+  #tokenType = ''
   #tail = ''
   #length = 0
   #toolCalls = 0
@@ -69,23 +73,43 @@ export class Watch {
   }
 
   /**
-   * This runs for every token, so it only joins and counts.
+   * Takes the chunk if it is a token of a stream that may go on. It runs often, so it only joins.
    * @param {any} chunk
    */
-  add(chunk) {
+  takesToken = (chunk) => {
     const piece = chunk.text ?? chunk.argumentsDelta
-    if (piece !== undefined) {
-      this.#tail += piece
-      this.#length += piece.length
-      if (chunk.type === 'text-delta') this.text += piece
-    } else if (chunk.type === 'block-start') {
+    if (piece === undefined || chunk.type !== this.#tokenType || this.failure) return false
+    this.#run += piece
+    return true
+  }
+
+  /** @param {any} chunk */
+  add(chunk) {
+    if (chunk.type === 'block-start') {
       this.#part = PARTS[chunk.blockType]
       if (chunk.blockType === 'tool-call') this.#toolCalls++
-    } else if (chunk.type === 'block-end') this.blocks.push(chunk.block)
+    } else if (chunk.type === 'block-end') {
+      this.blocks.push(chunk.block)
+      // The same text, which dsh is about to make one flat string anyway.
+      const same = this.#tokenType === `${chunk.block.type}-delta` && chunk.block.text?.length === this.#run.length
+      if (same) this.#run = chunk.block.text
+    } else if (chunk.type.endsWith('-delta')) {
+      this.#closeRun()
+      this.#tokenType = chunk.type
+      this.#part = PARTS[chunk.type.slice(0, -'-delta'.length)]
+      this.takesToken(chunk)
+    }
+  }
+
+  #closeRun() {
+    if (this.#tokenType === 'text-delta') this.text += this.#run
+    this.#tail = (this.#tail + this.#run.slice(-SAMPLE_LENGTH)).slice(-SAMPLE_LENGTH)
+    this.#length += this.#run.length
+    this.#run = ''
   }
 
   #output() {
-    this.#tail = this.#tail.slice(-SAMPLE_LENGTH)
+    this.#closeRun()
     return { part: this.#part, tail: this.#safe(this.#tail), length: this.#length }
   }
 
@@ -117,12 +141,13 @@ export class Watch {
     const runsTools = ending === 'stop' && this.#toolCalls > 0 && !this.blocks.some(isNameless)
     const refused = failure && this.#part === undefined && !(this.#tap.status < 300)
     if (runsTools || refused || !this.#bridge.wanted.has('check_answer')) return
+    const output = this.#output()
     const answer = {
       text: this.#safe(bothEnds((earlier?.text ?? '') + this.text)),
       ending,
       stopReason: [...(this.#tap.response()?.body ?? '').matchAll(STOP_REASON)].at(-1)?.[1],
       failure,
-      output: this.#output(),
+      output,
       // Python counts an emoji once, and JavaScript twice.
       textLength: this.text.length > SAMPLE_LENGTH ? this.text.length : Array.from(this.text).length,
       toolCalls: this.#toolCalls,

@@ -82,7 +82,10 @@ export function steeringCommands(bridge) {
   function continueAnswer(options, next) {
     const agent = options.purpose === undefined && ctx.agents.get(options.sessionId)
     const earlier = agent && bridge.stateOf(agent).earlier
-    if (!earlier || options.messages.includes(earlier.messages[0]) || bridge.ownCalls.has(options)) return next()
+    if (!earlier || bridge.ownCalls.has(options)) return next()
+    // The longer request comes through here too, and again if another part of the bridge changes it.
+    const isOurs = (/** @type {{ id: string }} */ { id }) => earlier.messages.some((/** @type {any} */ ours) => ours.id === id)
+    if (options.messages.some(isOurs)) return next()
     const rest = ctx.llm.stream({ ...options, messages: [...options.messages, ...earlier.messages] })
     return earlier.text === '' ? rest : joined(earlier.text, rest)
   }
@@ -116,7 +119,8 @@ export function steeringCommands(bridge) {
     tell({ sessionId, message }) {
       const agent = ctx.agents.get(sessionId)
       if (agent === undefined) throw bridge.unknown(sessionId)
-      if (agent.status === 'running') (bridge.stateOf(agent).told ??= []).push(userMessage(message))
+      const state = bridge.stateOf(agent)
+      state.told = [...(state.told ?? []), userMessage(message)]
     },
   }
 }
