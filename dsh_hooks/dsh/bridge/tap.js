@@ -42,7 +42,7 @@ export class Tap {
   /** The system's or undici's reason for a broken exchange, such as ECONNREFUSED. */
   errorCode
   #decode
-  #chunks = []
+  #body = Buffer.alloc(0)
   #bytes = 0
   sent = []
 
@@ -57,7 +57,6 @@ export class Tap {
     this.headers = {}
     this.errorCode = undefined
     this.#decode = undefined
-    this.#chunks = []
     this.#bytes = 0
   }
 
@@ -90,12 +89,17 @@ export class Tap {
     const keepsEnd = this.status < 300 && !this.#decode
     const most = this.status < 300 ? MAX_COMPRESSED_STREAM_BYTES : MAX_BODY_BYTES
     if (!keepsEnd && this.#bytes >= most) return
+    if (this.#bytes + chunk.length > this.#body.length) this.#makeRoom(chunk.length, keepsEnd)
     // A copy, because the chunk is a view of memory that belongs to the socket.
-    this.#chunks.push(Buffer.from(chunk))
+    this.#body.set(chunk, this.#bytes)
     this.#bytes += chunk.length
-    while (keepsEnd && this.#bytes - this.#chunks[0].length >= MAX_BODY_BYTES) {
-      this.#bytes -= this.#chunks.shift().length
-    }
+  }
+
+  /** One buffer for all chunks, since a long stream has one for each token. */
+  #makeRoom(needed, keepsEnd) {
+    const kept = this.#body.subarray(keepsEnd ? Math.max(this.#bytes - MAX_BODY_BYTES, 0) : 0, this.#bytes)
+    if (kept.length + needed > this.#body.length / 2) this.#body = Buffer.allocUnsafe(4 * (kept.length + needed))
+    this.#bytes = kept.copy(this.#body)
   }
 
   /** The output reservation on the wire. pi-ai fills one in that dsh does not know of. */
@@ -122,7 +126,7 @@ export class Tap {
 
   response() {
     if (this.status === undefined) return null
-    let body = Buffer.concat(this.#chunks)
+    let body = this.#body.subarray(0, this.#bytes)
     try {
       body = this.#decode?.(body) ?? body
     } catch {
@@ -159,7 +163,7 @@ export function listen() {
       tap.begin(request)
       if (!hasBodyMethods(request)) return
       observe(request, 'onBodySent', (chunk) => sent(request, chunk))
-      observe(request, 'onData', (chunk) => received(request, chunk))
+      observe(request, 'onData', (chunk) => tap.request === request && tap.add(chunk))
     },
     'undici:request:bodyChunkSent': ({ request, chunk }) => hasBodyMethods(request) || sent(request, chunk),
     'undici:request:headers': ({ request, response }) => tapOf(request)?.head(response),
