@@ -7,6 +7,7 @@ import asyncio
 import time
 
 from dsh_hooks.model.clock import Clock
+from dsh_hooks.signals import Waiting
 from dsh_hooks.testing import Endless, Stall
 
 TICK = 0.004
@@ -29,7 +30,7 @@ class SkippingClock(Clock):
         loop.time = lambda: time.monotonic() + self.skipped
         return loop
 
-    async def skip_waits(self, peer, provider):
+    async def skip_waits(self, peer, provider, signals):
         idle_seconds, streaming, streaming_since = 0, None, 0
         while True:
             await asyncio.sleep(TICK)
@@ -40,7 +41,7 @@ class SkippingClock(Clock):
                 idle_seconds = 0
                 if time.monotonic() - streaming_since > DELIVERY_SECONDS:
                     self.skipped += TICK * (STALL_SPEED if _is_quiet(call.fault) else STREAM_SPEED)
-            elif _dsh_awaits_the_host(peer):
+            elif _dsh_awaits_the_host(peer) or _is_held(signals):
                 # Strides grow with the wait, which therefore ends at most a tenth late.
                 stride = max(idle_seconds / 10, 0.02)
                 idle_seconds += stride
@@ -67,3 +68,8 @@ def _is_quiet(fault):
 
 def _dsh_awaits_the_host(peer):
     return peer._served and not peer._calls
+
+
+def _is_held(signals):
+    """The host may itself await dsh, for a probe that a plugin is holding back."""
+    return bool(signals) and isinstance(signals[-1], Waiting) and signals[-1].kind == "hold"

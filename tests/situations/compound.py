@@ -120,7 +120,7 @@ COMPOUND = [
     Situation(
         "answer-without-end",
         from_step(2, never_ends),
-        stops("limit|cut", billed=20, requests=30),
+        stops("limit|cut|unfinished", billed=20, requests=30),
     ),
     Situation(
         "outage-where-probes-never-pass",

@@ -173,7 +173,9 @@ async def _with_host(outcome, clock, options):
         return host
 
     async with launch_embedded(make_host, **options) as (dsh, adapter):
-        skipping = asyncio.create_task(clock.skip_waits(adapter.peer, outcome.provider))
+        skipping = asyncio.create_task(
+            clock.skip_waits(adapter.peer, outcome.provider, outcome.signals)
+        )
         try:
             yield dsh
         finally:

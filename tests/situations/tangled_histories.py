@@ -1,5 +1,7 @@
 """Invented providers that refuse more than one item, or an item together with the size."""
 
+import re
+
 from attrs import evolve
 
 from dsh_hooks.testing import Answer, Status, ToolCall
@@ -50,6 +52,11 @@ def says_flagged_words(scene, call):
 def keeps_the_harmless_result(outcome):
     if HARMLESS not in outcome.provider.calls[-1].conversation:
         yield "withholds a harmless result too"
+
+
+def does_not_blame_size(outcome):
+    if re.search("shorten|too large|bulk", outcome.cause, re.IGNORECASE):
+        yield f"blames the size: {outcome.cause}"
 
 
 TANGLED = [
@@ -105,7 +112,7 @@ TANGLED = [
     Situation(
         "flagged-instructions",
         holding(FLAGGED, RISK),
-        stops("Content Exists Risk", no_handoff, billed=6, requests=30),
+        stops("Content Exists Risk", no_handoff, does_not_blame_size, billed=6, requests=30),
         files={"AGENTS.md": NOTES["notes.txt"]},
     ),
     Situation(
