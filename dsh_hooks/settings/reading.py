@@ -143,15 +143,15 @@ def _boolean(given: object, _: object) -> bool:
 
 def _number(given: object, wanted: type) -> Any:
     number = float(str(given))
-    if not math.isfinite(number) or (wanted is int and not number.is_integer()):
+    if not math.isfinite(number) or (issubclass(wanted, int) and not number.is_integer()):
         raise ValueError
     return wanted(max(-_LARGEST_NUMBER, min(number, _LARGEST_NUMBER)))
 
 
-def _text(given: object, _: object) -> str:
+def _text(given: object, wanted: type[str]) -> str:
     if isinstance(given, bool) or not isinstance(given, str | int):
         raise TypeError
-    return str(given)
+    return wanted(str(given))
 
 
 def _choice(given: object, wanted: Any) -> Any:
@@ -188,8 +188,9 @@ def with_known_spelling(given: object, fields: tuple[Field, ...]) -> dict[str, A
 
 
 _converter.register_structure_hook(bool, _boolean)
-_converter.register_structure_hook_func(lambda hint: hint in (int, float), _number)
-_converter.register_structure_hook_func(lambda hint: hint is str, _text)
+_converter.register_structure_hook(int, _number)
+_converter.register_structure_hook(float, _number)
+_converter.register_structure_hook(str, _text)
 _converter.register_structure_hook_func(is_literal, _choice)
 _converter.register_structure_hook_factory(lambda hint: item_type(hint) is not None, _list_hook)
 _converter.register_structure_hook_factory(attrs.has, _object_hook)

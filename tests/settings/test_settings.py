@@ -224,6 +224,24 @@ def test_values_that_a_validator_compares_are_checked_together(nested):
     assert (section.value.low, section.value.high, section.problems) == (10, 20, [])
 
 
+@pytest.mark.parametrize(
+    ("key", "given"),
+    [
+        *(("retryCount", given) for given in (2.5, "2.5", True, None, "", [3])),
+        *(("url", given) for given in (None, True, ["a"], {"a": 1})),
+        ("names", [None]),
+        ("loud", 2),
+    ],
+)
+def test_a_value_of_another_type_is_refused_and_not_converted(tmp_path, key, given):
+    assert "must be" in refusal(load(tmp_path)[0], "sample", **{key: given})
+
+
+@pytest.mark.parametrize("given", [7, 7.0, "7.0", " 7 ", "0.7e1", "７"])
+def test_a_whole_number_may_be_written_in_any_way(tmp_path, given):
+    assert load(tmp_path, {"retryCount": given})[1].value.retry_count == 7
+
+
 @pytest.mark.parametrize("typed", ["a, b", "a，b", "a、b", " a ，\r\nb，"])
 def test_a_list_takes_chinese_commas_too(tmp_path, typed):
     assert load(tmp_path, {"names": typed})[1].value.names == ("a", "b")
