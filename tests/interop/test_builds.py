@@ -287,6 +287,8 @@ def add_bundle(user, dsh, profile):
 @on(ONE_OF_EACH)
 def test_the_bundle_loads_once_with_or_without_the_installed_row(user, dsh):
     add_bundle(user, dsh, "headless")
+    switched_on = "- {id: dsh-hooks-bundle, disabled: false}\n"  # As the plugin manager writes it.
+    (user.home / "profiles/headless/cordis.patch.yml").write_text(switched_on)
     user.add_plugin("witness", WITNESS)
     for _ in ("the bundle alone", "the installed row too"):
         (user.home / "hosts.txt").write_text("")
