@@ -97,9 +97,9 @@ def is_literal(hint: Any) -> bool:
 
 
 def item_type(hint: Any) -> Any:
-    """The type of the items of a `list[X]` or `tuple[X, ...]`, and `None` for any other type."""
+    """The `X` of a type such as `list[X]` or `tuple[X, ...]`, and `None` for any other type."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    is_list = origin is list or (origin is tuple and arguments[1:] == (...,))
+    is_list = origin in (list, tuple, frozenset, Sequence) and arguments[1:] in ((), (...,))
     return arguments[0] if is_list and arguments else None
 
 

@@ -8,7 +8,7 @@ import json
 import math
 import re
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -122,7 +122,7 @@ def _structure(field: Field, given: object) -> Any:
         if field.secret and (given.isspace() or given == MASK):
             words = "is blank, or only the mask of a secret", "只有空白，或只是密钥的掩码"
             raise Refused(bilingual(*words))
-        if field.nullable and not given.strip():
+        if field.nullable and field.kind != "text" and not given.strip():
             return None
         if field.kind in ("words", "rows", "json") and given.lstrip().startswith(("[", "{")):
             given = parse_json(given, secret=field.secret)
@@ -160,12 +160,14 @@ def _choice(given: object, wanted: Any) -> Any:
 
 def _list_hook(wanted: Any) -> Hook:
     structure = list_structure_factory(wanted, _converter)
+    origin = typing.get_origin(wanted)
+    collection = tuple if origin is Sequence else origin
 
     def hook(given: object, _: object) -> Any:
         if isinstance(given, str):
             given = list(filter(None, map(str.strip, _LIST_SEPARATORS.split(given))))
         items = given if isinstance(given, list | tuple) else [given]
-        return typing.get_origin(wanted)(structure(items, wanted))
+        return collection(structure(items, wanted))
 
     return hook
 

@@ -1,5 +1,5 @@
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import attrs
@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from dsh_hooks import SettingsError, bilingual, setting
 from dsh_hooks.model.text import chinese
+from dsh_hooks.settings.fields import Field
+from dsh_hooks.settings.reading import read
 from dsh_hooks.settings.store import SettingsStore
 from dsh_hooks.signals import Waiting
 from dsh_hooks.testing import Cut
@@ -245,6 +247,11 @@ def test_a_whole_number_may_be_written_in_any_way(tmp_path, given):
 @pytest.mark.parametrize("typed", ["a, b", "a，b", "a、b", " a ，\r\nb，"])
 def test_a_list_takes_chinese_commas_too(tmp_path, typed):
     assert load(tmp_path, {"names": typed})[1].value.names == ("a", "b")
+
+
+@pytest.mark.parametrize("kind", [list[str], tuple[str], Sequence[str], frozenset[str]])
+def test_text_is_split_into_items_and_not_into_letters(kind):
+    assert sorted(read(Field("names", kind), "ann, bo")) == ["ann", "bo"]
 
 
 def test_only_offered_names_can_be_saved_and_others_in_a_file_are_reported(tmp_path):

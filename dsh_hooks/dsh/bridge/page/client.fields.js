@@ -54,7 +54,8 @@ window.__ModuleLoader__.load({
     function valueOf(field, draft) {
       if (field.columns) return draft.map((row) => rowValue(field.columns, row))
       if (draft === CLEARED) draft = ''
-      if (field.kind === 'json' && draft === '' && !field.nullable) return Array.isArray(field.default) ? [] : {}
+      if (draft === '' && field.nullable) return null
+      if (draft === '' && field.kind === 'json') return Array.isArray(field.default) ? [] : {}
       if (!isNumber(field)) return draft
       // NFKC, because a Chinese keyboard types full-width digits. What is no number goes as it is.
       const number = Number(draft.normalize('NFKC').replace(/(?<=\d),(?=\d{3}(?!\d))/g, '').trim() || NaN)
