@@ -16,7 +16,9 @@ class Retry:
     delay: float = field(default=0.0, validator=_seconds)
     max_retries: int | None = field(default=None, kw_only=True)
     """Shown beside the count; the plugin itself keeps to it."""
-    earliest: float | None = field(default=None, kw_only=True, validator=optional(_seconds))
+    earliest: float | None = field(
+        default=None, kw_only=True, eq=False, validator=optional(_seconds)
+    )
     """`host.wake` cuts the delay no shorter than this. By default it is the provider's wait."""
     by: str = field(default="", kw_only=True, eq=False)
     """The plugin that answered. The host fills it in."""

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsh_hooks import Failure, Response, converter
+from dsh_hooks.builtin.classifier import numbers, report, verdict, waits
 from dsh_hooks.builtin.classifier.reading import refine
-from dsh_hooks.classify import _numbers, _report, _verdict, _waits
 
 NOW = 2e9
 WORDS = [
@@ -60,7 +60,7 @@ def read(response):
 @given(responses)
 def test_any_response_gives_a_failure_that_can_be_acted_on(response):
     failure = read(response)
-    assert failure.retry_after is None or 0 < failure.retry_after <= _waits.LONGEST_WAIT
+    assert failure.retry_after is None or 0 < failure.retry_after <= waits.LONGEST_WAIT
     assert not (failure.oversized and failure.retry_after)
     assert all(math.isfinite(n) and n >= 0 for n in (failure.limit or 0, failure.window or 0))
     assert failure.code == "UNREAD" or failure.evidence
@@ -76,9 +76,9 @@ def test_a_401_is_never_read_as_worth_a_resend(response):
 @pytest.mark.parametrize("piece", ["[", '{"error":', "9", "<script", "<", "data:\n\n", "limit 1 "])
 def test_only_a_bounded_part_of_a_huge_body_is_examined(status, piece, mocker):
     spies = [
-        (mocker.spy(_report, "_json"), 0, _report.MAX_BODY),
-        (mocker.spy(_numbers, "_plain"), 0, _report.MAX_TEXT),
-        (mocker.spy(_verdict._Table, "in_text"), 1, _report.MAX_TEXT),
+        (mocker.spy(report, "_json"), 0, report.MAX_BODY),
+        (mocker.spy(numbers, "_plain"), 0, report.MAX_TEXT),
+        (mocker.spy(verdict._Table, "in_text"), 1, report.MAX_TEXT),
     ]
     body = piece * (10_000_000 // len(piece))
     failure = read(Response(status, {"retry-after": body}, body))

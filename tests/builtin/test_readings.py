@@ -78,9 +78,12 @@ CODES = {
         (400, error("tokens in request more than max tokens allowed")),
         (400, error("?", code="context_length_exceeded")),
         (429, error("The prompt is too long")),
+        (400, error("Too many images in this conversation")),
     ],
     "INVALID_REQUEST": [
         (400, error("max_tokens exceeds the model's maximum of 8192 tokens")),
+        (429, "Every key failed; the last said status 400: invalid thinking block"),
+        (404, error("Use the completions endpoint for this one")),
         (400, error("Range of max_tokens should be [1, 4096]")),
         (400, error("budget_tokens: budget is too low")),
         (400, error("The image exceeds 5 MB: request too large")),
@@ -101,6 +104,7 @@ CODES = {
     ],
     "SERVER": [
         (529, ""),
+        (400, error("No response from upstream")),
         (502, error("Upstream response body too large")),
         (500, error("Max retries exceeded with url: /v1/tokens")),
         (500, error("Invalid API key", type="invalid_request_error")),
@@ -116,6 +120,7 @@ CODES = {
     ],
     "TRANSPORT": [
         (403, '<html><script src="/cdn-cgi/challenge-platform/a"></script></html>'),
+        (500, error("upstream: http2 stream error while reading the body")),
         (502, "read tcp: connection reset by peer"),
     ],
 }

@@ -23,7 +23,8 @@ def test_prepended_plugins_precede_the_policy_which_precedes_reconnect(rig):
     others = [plugin("z", tryfirst=True), plugin("plain"), plugin("a", trylast=True)]
     rig.start(*others, *ALL).provider.script(Cut())
     assert rig.run().finished
-    expected = ["coordinator", "migrate-on-429", "z", "provider-policy", "plain", "a", "reconnect"]
+    expected = ["coordinator", "watchdog", "migrate-on-429", "z"]
+    expected += ["provider-policy", "plain", "a", "reconnect"]
     assert rig.asked() == rig.host.chain("agent_request_error") == expected
 
 
@@ -35,7 +36,7 @@ def test_every_discovery_order_gives_the_same_chain():
         for order in itertools.permutations(sources.items())
     }
     assert chains == {
-        ("coordinator", "migrate-on-429", "provider-policy", "one", "two", "reconnect")
+        ("coordinator", "watchdog", "migrate-on-429", "provider-policy", "one", "two", "reconnect")
     }
 
 
@@ -45,6 +46,7 @@ def test_settings_reorder_and_disable_plugins(rig):
     assert rig.host.chain("agent_request_error") == [
         "reconnect",
         "provider-policy",
+        "watchdog",
         "migrate-on-429",
     ]
     assert rig.run().finished
@@ -99,7 +101,7 @@ def test_a_spent_budget_falls_to_reconnect_and_is_renewed_each_step(rig):
 
 @pytest.mark.harness
 def test_always_takes_downstreams_retry_and_makes_no_second_loop(rig):
-    rig.start("reconnect", policy=ALWAYS).provider.script(Status(503), Status(503), Status(400))
+    rig.start("reconnect", policy=ALWAYS).provider.script(Status(503), Status(503), Status(401))
     assert rig.run().finished
     assert rig.retries() == ["reconnect", "reconnect", "provider-policy"]
     assert rig.asked().count("reconnect") == 3

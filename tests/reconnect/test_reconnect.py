@@ -37,21 +37,21 @@ def delays(rig):
     ],
 )
 def test_these_are_retried_without_limit_even_when_unknown_errors_are_capped(rig, code):
-    assert start(rig, *[code] * 30, retryUnknown=False).run().finished
+    assert start(rig, None, *[code] * 30, retryUnknown=False).run(file_task("a", 1)).finished
 
 
 @pytest.mark.parametrize(
     "code",
     [
-        *["ABORTED", "ABORTED_BEFORE_DISPATCH", "AUTH", "MISSING_CREDENTIAL", "INVALID_CREDENTIAL"],
-        *["INVALID_REQUEST", "INVALID_ARGS", "INVALID_REPLAY_STATE", "CONTEXT_WINDOW_EXCEEDED"],
-        *["NO_ADAPTER", "UNSUPPORTED_CONTENT", "TOOL_TIMEOUT", "UNKNOWN_TOOL", "QUOTA"],
+        *["ABORTED", "ABORTED_BEFORE_DISPATCH", "MISSING_CREDENTIAL", "INVALID_CREDENTIAL"],
+        *["INVALID_ARGS", "INVALID_REPLAY_STATE"],
+        *["NO_ADAPTER", "UNSUPPORTED_CONTENT", "TOOL_TIMEOUT", "UNKNOWN_TOOL"],
         "IMAGE_OFFLOAD_REQUIRED",
     ],
 )
 def test_these_get_no_answer(rig, code):
     assert start(rig, code).run().end.failure.code == code
-    assert [call.answer for call in rig.trace if call.plugin == "reconnect"] == [None]
+    assert (rig.asked()[-1], len(rig.provider.calls)) == ("reconnect", 1)
 
 
 def test_unknown_codes_and_on_request_quota_are_retried_without_limit(rig):
@@ -92,9 +92,9 @@ def test_an_invalid_cap_falls_back_to_a_minute(rig, invalid):
 
 
 def test_a_stated_wait_is_obeyed_beyond_the_cap(rig):
-    start(rig, maxDelayMs=1000).provider.script(Status(429, "slow", {"retry-after": "900"}))
+    start(rig, maxDelayMs=1000).provider.script(Status(429, "slow", {"retry-after": "45"}))
     assert rig.run().finished
-    assert delays(rig) == pytest.approx([900])
+    assert delays(rig) == pytest.approx([45])
 
 
 @pytest.mark.parametrize(

@@ -23,17 +23,17 @@ from dsh_hooks import (
     Retry,
     Session,
     SessionEvent,
+    bilingual,
     hookimpl,
     printable,
+    probe,
 )
-from dsh_hooks_fallback._health import PASSING_CODES, Health
+from dsh_hooks.signals import SettingsChanged
+from dsh_hooks_fallback._health import WORTH_RESENDING, Health
 from dsh_hooks_fallback._settings import FallbackSettings
 
 __all__ = ["Fallback"]
 
-PROBE_TIMEOUT = 30
-# Some models refuse a limit of a few tokens.
-PROBE_TOKENS = 2048
 # The harness or migrate-on-429 mends these by changing the request, on whichever model.
 MENDED_ELSEWHERE = ("ABORTED", "CONTEXT_WINDOW_EXCEEDED", "IMAGE_OFFLOAD_REQUIRED")
 BAD_REQUEST = ("INVALID_REQUEST", "INVALID_ARGS", "INVALID_REPLAY_STATE", "UNSUPPORTED_")
@@ -52,6 +52,14 @@ class Fallback:
         self._context = context
         self._health: defaultdict[str, Health] = defaultdict(Health)
         self._choices: dict[str, _Choice] = {}
+
+    @hookimpl
+    def plugin_start(self) -> None:
+        self._context.on(SettingsChanged, self._forget_removed_backups)
+
+    def _forget_removed_backups(self, _: SettingsChanged) -> None:
+        for route in self._health.keys() - {each.route for each in self._context.settings.backups}:
+            self._context.set_problem(route, None)
 
     @hookimpl(wrapper=True)
     def agent_request(
@@ -90,7 +98,7 @@ class Fallback:
         choice = self._choice_behind(request)
         if choice is None or not _counts(failure, choice):
             return None
-        if failure.code in PASSING_CODES and not self._health[request.route].down:
+        if failure.code in WORTH_RESENDING and not self._health[request.route].down:
             return None
         return Defer(partial(self._switch, request, failure, choice.own))
 
@@ -137,15 +145,15 @@ class Fallback:
     ) -> Retry | None:
         for model in self._candidates(own):
             untried = model.route != request.route and not self._health[model.route].proven
-            if untried and (probe := self._probe_if_due(request.session.id, model)):
-                await asyncio.wait([probe])
+            if untried and (probing := self._probe_if_due(request.session.id, model)):
+                await asyncio.wait([probing])
             if self._is_up(model, own):
                 break
         best = self._best(own)
         health = self._health[best.route]
         if best.route == request.route:
             # If it answered another session meanwhile, a final failure must not end this task.
-            revived = failure.code not in PASSING_CODES and not health.hopeless
+            revived = failure.code not in WORTH_RESENDING and not health.hopeless
             return Retry(1) if revived else None
         wait = health.stated_until - self._context.clock.now()
         return Retry(0 if health.hopeless else max(0, wait))
@@ -159,41 +167,33 @@ class Fallback:
 
     async def _probe(self, session_id: str, model: RequestConfig) -> None:
         context, health = self._context, self._health[model.route]
-        failure = await self._ask(session_id, model)
+        failure = await probe(context, session_id, model)
         health.probe = None
         if failure is None or failure.code == "EMPTY_RESPONSE":
             health.passed_probe()
+            context.set_problem(model.route, None)
             return
-        cause = printable(failure.message, 200)
-        context.log.info("%s is not usable: %s (%s)", model.route, failure.code, cause)
+        problem = bilingual(
+            "{model} is not usable: {code} ({cause})",
+            "{model} 不可用：{code}（{cause}）",
+            model=model.route,
+            code=failure.code,
+            cause=printable(failure.message, 200),
+        )
+        if model in context.settings.backups:
+            context.set_problem(model.route, problem)
+        else:
+            context.log.info("%s", problem)
         health.down = True
         health.failed(failure, context.clock.now(), context.settings)
         health.put_down(context.clock.now(), context.settings)
 
-    async def _ask(self, session_id: str, model: RequestConfig) -> Failure | None:
-        try:
-            async with self._context.clock.timeout(PROBE_TIMEOUT):
-                harness = self._context.harness
-                await harness.complete(session_id, "Say ok.", PROBE_TOKENS, "probe", model)
-        except RequestFailed as error:
-            return error.failure
-        except TimeoutError:
-            return Failure("TIMEOUT", f"no answer within {PROBE_TIMEOUT} s")
-        except HarnessError as error:
-            return Failure("NOT_SENT", str(error))
-        return None
-
     def _announce(self, session_id: str, own: RequestConfig, used: RequestConfig) -> None:
-        text = (
-            f"Back on {own.route}" if used is own else f"Using {used.route} while {own.route} fails"
-        )
-        self._context.log.info("%s: %s", session_id, text)
-
-        async def note() -> None:
-            with suppress(HarnessError):
-                await self._context.harness.note(session_id, text)
-
-        self._context.spawn(note)
+        words = ("Using {used} while {own} fails", "{own} 出现故障，暂时改用 {used}")
+        if used is own:
+            words = ("Back on {own}", "已换回 {own}")
+        text = bilingual(*words, own=own.route, used=used.route)
+        self._context.spawn(partial(self._context.host.report_remedy, session_id, "fallback", text))
 
 
 def _counts(failure: Failure, choice: _Choice) -> bool:

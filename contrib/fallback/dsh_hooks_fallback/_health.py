@@ -4,15 +4,11 @@ import asyncio
 
 from attrs import define
 
-from dsh_hooks import Failure, backoff
+from dsh_hooks import PASSING_CODES, Failure, backoff
 from dsh_hooks_fallback._settings import FallbackSettings
 
 LONGEST_PROBE_FACTOR = 16
-PASSING_CODES = frozenset(
-    {"RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT"}
-    | {"EMPTY_RESPONSE", "MALFORMED_RESPONSE", "STREAM_CLOSED"}
-    | {"PI_AI_ERROR", "UNKNOWN"}
-)
+WORTH_RESENDING = PASSING_CODES | {"PI_AI_ERROR", "UNKNOWN"}
 
 
 @define(eq=False)
@@ -38,7 +34,7 @@ class Health:
 
     def failed(self, failure: Failure, now: float, settings: FallbackSettings) -> None:
         wait = failure.retry_after or 0
-        self.hopeless = failure.code not in PASSING_CODES
+        self.hopeless = failure.code not in WORTH_RESENDING
         self.proven = self.proven or not self.hopeless
         self.failures += 1
         self.stated_until = now + wait

@@ -2,7 +2,7 @@
 
 from attrs import frozen
 
-from dsh_hooks import RequestConfig, setting
+from dsh_hooks import RequestConfig, bilingual, setting
 
 
 @frozen
@@ -35,7 +35,9 @@ class FallbackSettings:
 
     def __attrs_post_init__(self) -> None:
         if not all(provider and model for provider, model in map(_split, self.models)):
-            raise ValueError("write each model as provider/model")
+            raise ValueError(
+                bilingual("write each model as provider/model", "每个模型须写成 provider/model")
+            )
 
     @property
     def backups(self) -> list[RequestConfig]:

@@ -13,12 +13,13 @@ from dsh_hooks import (
     Request,
     Session,
     SessionEvent,
+    bilingual,
     hookimpl,
     printable,
     redact,
     setting,
 )
-from dsh_hooks.signals import GaveUp, Migrated, Resumed, Waiting
+from dsh_hooks.signals import GaveUp, Migrated, Resumed, SettingsChanged, Waiting
 from dsh_hooks_notify._outbox import Outbox
 
 __all__ = ["Notify"]
@@ -50,7 +51,7 @@ class NotifySettings:
     def __attrs_post_init__(self) -> None:
         url = self.url.strip()
         if url and not (url.isascii() and _URL.fullmatch(url)):
-            raise ValueError("not a usable URL")
+            raise ValueError(bilingual("not a usable URL", "不是可用的地址"))
 
 
 @define
@@ -67,7 +68,7 @@ class Notify:
 
     def __init__(self, context: Context[NotifySettings]) -> None:
         self._context = context
-        self._outbox = Outbox(context.log)
+        self._outbox = Outbox(context.log, self._report_delivery)
         self._spells: dict[str, _Spell] = {}
 
     @hookimpl
@@ -76,7 +77,19 @@ class Notify:
         self._context.on(GaveUp, self._gave_up)
         self._context.on(Waiting, self._waiting)
         self._context.on(Resumed, lambda event: self._stop_timer(event.session_id))
+        self._context.on(SettingsChanged, self._settings_changed)
         self._context.spawn(self._close_when_stopped)
+
+    def _settings_changed(self, change: SettingsChanged) -> None:
+        if change.plugin == self._context.name:
+            self._report_delivery(None)
+
+    def _report_delivery(self, cause: str | None) -> None:
+        words = (
+            "the webhook may have missed a message: {cause}",
+            "Webhook 可能漏收了消息：{cause}",
+        )
+        self._context.set_problem("webhook", cause and bilingual(*words, cause=cause))
 
     @hookimpl
     def request_finished(self, request: Request, outcome: Outcome) -> None:

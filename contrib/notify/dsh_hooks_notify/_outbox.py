@@ -5,10 +5,12 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from attrs import Factory, define
+
+from dsh_hooks import bilingual
 
 MOST_QUEUED = 100
 POST_TIMEOUT = 10
@@ -47,11 +49,12 @@ class _Post:
             request.build_opener(redirects).open(post, timeout=POST_TIMEOUT).close()
         except error.HTTPError as refusal:
             refusal.close()
-            return f"it answered {refusal.code}", refusal.code == 429 or refusal.code >= 500
+            cause = bilingual("it answered {status}", "对方返回 {status}", status=refusal.code)
+            return cause, refusal.code == 429 or refusal.code >= 500
         except Exception as trouble:
-            cause = trouble.reason if isinstance(trouble, error.URLError) else trouble
+            reason = trouble.reason if isinstance(trouble, error.URLError) else trouble
             # Once the post has left it may have arrived, and a second would repeat it.
-            return type(cause).__name__, not self.left.is_set()
+            return type(reason).__name__, not self.left.is_set()
         finally:
             self.left.set()
             self.over.set()
@@ -61,8 +64,10 @@ class _Post:
 class Outbox:
     """One post is under way at a time. Events that arrive meanwhile share the next."""
 
-    def __init__(self, log: logging.Logger) -> None:
+    def __init__(self, log: logging.Logger, report: Callable[[str | None], object]) -> None:
         self._log = log
+        self._report = report
+        """Is told why a message was lost, or `None` once one has arrived."""
         self._lock = threading.Lock()
         self._queue: deque[Mapping[str, Any]] = deque(maxlen=MOST_QUEUED)
         self._url = ""
@@ -99,10 +104,10 @@ class Outbox:
     def _deliver(self, post: _Post) -> None:
         pauses = deque(RETRY_PAUSES)
         while trouble := post.send():
-            cause, passing = trouble
+            _, passing = trouble
             if not passing or not pauses or self._closed.wait(pauses.popleft()):
-                self._log.warning("the webhook may have missed a message: %s", cause)
                 break
             post = self._post = _Post(post.url, post.events)
+        self._report(trouble and trouble[0])
         with self._lock:
             self._send_queued()

@@ -38,6 +38,7 @@ class Report:
     codes: list[str] = field(factory=list)
     fields: dict[str, str] = field(factory=dict)
     """Every other value, by its key; the outermost wins."""
+    is_page: bool = False
     is_challenge: bool = False
     """It is a page that asks a browser to prove itself."""
 
@@ -70,6 +71,7 @@ def read_error(body: str) -> Report:
         return read_stream(body) or Report()
     report = Report()
     if body.startswith("<"):
+        report.is_page = True
         report.is_challenge = _CHALLENGE.search(body) is not None
         body = html.unescape(_MARKUP.sub(" ", body).strip()[: 2 * MAX_TEXT])
     report.say(body)

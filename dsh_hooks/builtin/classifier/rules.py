@@ -23,8 +23,7 @@ WRONG_KEY = [
 ]
 
 INPUT_SIZE = [
-    # The server has taken the input from the window, and nothing is left for the output.
-    (OVERFLOW, r"max_tokens must be at least 1, got -\d"),
+    (OVERFLOW, r"\b\d+ images ~ exceed|too many images"),
     # A shorter history cures neither a large attachment nor a bad option.
     ("INVALID_REQUEST", r"\A(?!.*(?:token|context)).*?\b(?:image|file|pdf|audio|video)s?\b ~ (?:exceed|too (?:large|big))"),
     ("INVALID_REQUEST", r"\A(?!.*(?:input|prompt|context|message|输入|上下文)).*?max(?:imum)?[ _](?:\w+[ _])?tokens ~ (?:exceed|too large|must be|超)"),
@@ -35,9 +34,8 @@ INPUT_SIZE = [
     (OVERFLOW, rf"(?:prompt|input|message)s?[ _](?:length|size) ~ (?:{_OVER}|must be (?:less|at most|<))"),
     (OVERFLOW, r"(?:prompt|input|request|payload|body)(?: size)? exceed(?:s|ed)? ~ (?:size|length|bytes)"),
     (OVERFLOW, r"model(?:'s)? (?:max(?:imum)? )?token limit|length limit exceeded"),
-    (OVERFLOW, r"range of (?:input|prompt) length|content'?: string too long|too many total text bytes"),
+    (OVERFLOW, r"range of (?:input|prompt) length|(?:required|not available) for long context"),
     (OVERFLOW, rf"\b(?:conversation|history)\b ~ {_OVER} ~ (?:model|tokens|length)"),
-    (OVERFLOW, r"`inputs` (?:tokens \+|must have less than)|(?:required|not available) for long context"),
     (OVERFLOW, r"(?:prompt|输入|上下文|对话|消息|提示词|请求体|文本|内容) ~ (?:超长|过长|太长|过大)"),
     (OVERFLOW, r"(?:输入|上下文|对话|消息|提示词|prompt) ~ (?:长度|窗口) ~ (?:超过|超出|超限)"),
     (OVERFLOW, r"(?:超过|超出) ~ (?:上下文|最大长度|最大输入|长度限制|长度上限)"),
@@ -48,7 +46,7 @@ TOKEN_COUNTS = [
     (OVERFLOW, rf"(?:\b|input_|prompt_|total_)tokens?\b ~ {_OVER}"),
     (OVERFLOW, rf"{_OVER} ~ (?:\btokens\b|token (?:limit|count))|token limit"),
     (OVERFLOW, r"reduce the length of (?:the|your) (?:messages|prompt|input)"),
-    (OVERFLOW, r"max length of ~ (?:question|messages|prompt|input)|tokens? ~ (?:超过|超出|超限|过多)"),
+    (OVERFLOW, r"tokens? ~ (?:超过|超出|超限|过多)"),
 ]
 
 # Words that leave no doubt, whichever code a gateway has put on them.
@@ -91,7 +89,7 @@ VAGUE_CODES = [
 
 THROTTLE_WORDS = [
     ("RATE_LIMIT", r"\brate[ -]limit|too many requests|throttled|too (?:frequent|fast|quickly)|slow down"),
-    ("RATE_LIMIT", r"resource(?: has been)? exhausted|too many tokens, please wait"),
+    ("RATE_LIMIT", r"resource(?: has been)? ?exhausted|too many tokens, please wait"),
     ("RATE_LIMIT", r"限流|频繁|频率|速率|请求过[多快]|负载已饱和"),
 ]
 
@@ -108,9 +106,10 @@ WORDS = [
     ("MODEL_NOT_FOUND", r"(?:unknown|no such|invalid|unsupported) model\b(?! param| output| input)|not a valid model|model (?:id\w*|name) is invalid"),
     ("MODEL_NOT_FOUND", r"\Amodel: \S+\Z|no endpoints found for|no available channel|模型 ~ 不存在|无可用的?渠道"),
     ("TIMEOUT", r"timed[ -]out|(?<![\w'\"`.])time-?out\b(?! ?[='\"`]| must| param)|deadline exceeded|超时"),
-    ("TRANSPORT", r"connection (?:reset|refused|closed|error)|econn(?:reset|refused)|socket hang up|unexpected eof"),
+    ("TRANSPORT", r"connection (?:reset|refused|closed|error)|econn(?:reset|refused)|socket hang up|unexpected eof|(?:h2|http/?2) ~ (?:protocol|stream) error"),
     ("SERVER", r"overloaded|(?:at|over|no) capacity|(?:server|service|system|model) (?:is )?(?:too )?busy"),
     ("SERVER", r"temporarily unavailable|service unavailable|internal (?:server )?error|bad gateway"),
+    ("SERVER", r"(?:failed to get|no|empty) (?:a )?response from (?:the )?(?:provider|upstream)"),
     ("SERVER", r"(?:try again|retry) later|繁忙|过载|稍[后候][再重]试|内部错误"),
 ]
 

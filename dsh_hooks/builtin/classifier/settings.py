@@ -1,10 +1,10 @@
 """Users' own rules, for one relay's odd errors."""
 
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, cast
 
-from attrs import frozen
+from attrs import NOTHING, frozen
 
-from dsh_hooks import setting
+from dsh_hooks import bilingual, setting
 
 Code: TypeAlias = Literal[
     "RATE_LIMIT",
@@ -23,17 +23,22 @@ Code: TypeAlias = Literal[
 class UserRule:
     """A failure that meets every given condition is read as `read_as`."""
 
-    read_as: Code
-    status: int | None = None
-    code: str | None = None
-    text: str | None = None
-    provider: str | None = None
+    read_as: Code = setting(cast(Code, NOTHING), ("Read as", "识别为"))
+    status: int | None = setting(None, ("Status", "状态码"))
+    code: str | None = setting(None, ("Code", "错误码"))
+    text: str | None = setting(None, ("Text", "包含文字"))
+    provider: str | None = setting(None, ("Provider", "服务商"))
 
     def __attrs_post_init__(self) -> None:
         if self.status is not None and not 100 <= self.status <= 599:
-            raise ValueError("a status is from 100 to 599")
+            raise ValueError(bilingual("a status is from 100 to 599", "状态码须在 100 到 599 之间"))
         if not (self.status or (self.code or "").strip() or (self.text or "").strip()):
-            raise ValueError("a rule needs a status, a code or a text to look for")
+            raise ValueError(
+                bilingual(
+                    "a rule needs a status, a code or a text to look for",
+                    "规则须指定状态码、错误码或要查找的文字",
+                )
+            )
 
 
 @frozen
@@ -41,10 +46,5 @@ class Settings:
     rules: tuple[UserRule, ...] = setting(
         (),
         ("Your own rules for errors", "自定义错误规则"),
-        (
-            'The first that matches wins. Example: [{"status": 400, "text": "channel busy", '
-            '"readAs": "RATE_LIMIT"}]. A rule may also name a "code" and a "provider".',
-            '按顺序取第一条匹配的规则。示例：[{"status": 400, "text": "渠道繁忙", '
-            '"readAs": "RATE_LIMIT"}]。规则还可以指定 "code" 和 "provider"。',
-        ),
+        ("The first rule whose conditions all match wins.", "按顺序取第一条条件全部符合的规则。"),
     )

@@ -10,11 +10,14 @@ from dsh_hooks.builtin.classifier.numbers import StatedLimit
 from dsh_hooks.builtin.classifier.report import Report, folded
 from dsh_hooks.builtin.classifier.rules import STATUSES, TYPES
 from dsh_hooks.builtin.classifier.waits import Wait
-from dsh_hooks.model.durations import HOUR, MINUTE
+from dsh_hooks.model.durations import DAY, HOUR, MINUTE
 
 _GAP = r"(?:[^\n.。]|\.(?=\S)){0,40}?"
 # A relay's HTTP client says these of its own request, and not of a model's context or a size.
 _CLIENT_WORDS = re.compile(r"context (?=deadline|cancel)|retries exceeded")
+_UPSTREAM_400 = re.compile(
+    r"\b(?:http|status|code)\W{1,4}400\b.{0,300}invalid", re.IGNORECASE | re.DOTALL
+)
 
 
 @frozen
@@ -53,9 +56,14 @@ _WORDS = _Table(rules.WORDS)
 def judge(report: Report, status: int, limit: StatedLimit, waits: Sequence[Wait]) -> Verdict | None:
     """The first verdict that the status does not rule out."""
     status, source = (status, f"the status: {status}") if status >= 300 else _implied(report)
+    # A pool that has tried every account may pass on what they all said, under a status of its own.
+    if status == 429 and _UPSTREAM_400.search(report.text):
+        status, source = 400, "the upstream's status: 400"
     for verdict in _verdicts(report, status, limit, waits):
         if _is_credible(verdict.code, status):
             return verdict
+    if status == 404 and report.codes + report.sentences and not report.is_page:
+        return Verdict("INVALID_REQUEST", source)
     return Verdict(STATUSES[status], source) if status in STATUSES else None
 
 
@@ -121,7 +129,7 @@ def _by_limit(text: str, limit: StatedLimit, waits: Sequence[Wait]) -> Iterator[
     if limit.phrase:
         code = "QUOTA" if (limit.window or 0) > HOUR else "RATE_LIMIT"
         yield Verdict(code, f'the kind of limit: "{limit.phrase.strip()}"')
-    if any(wait.is_reset and wait.seconds > HOUR for wait in waits):
+    if any(wait.seconds > (HOUR if wait.is_reset else DAY) for wait in waits):
         yield Verdict("QUOTA", "the limit resets only after hours")
 
 

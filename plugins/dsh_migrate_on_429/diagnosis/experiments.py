@@ -19,6 +19,7 @@ from dsh_migrate_on_429.diagnosis.routes import RouteFacts
 AS_IT_WAS = Variant()
 TIMEOUT = 600
 """An experiment waits its turn under a rate limit like any other request."""
+TRIES = 3
 MOST_BILLED = 16
 SEARCH_BILLED = 9
 """Past this many billed experiments, a search keeps the smallest change that it has found."""
@@ -52,6 +53,15 @@ class Experiments:
         self._billed = 0
 
     async def passes(self, variant: Variant) -> bool:
+        for _ in range(TRIES):
+            failure = await self._send(variant)
+            # Any other passing failure is unrelated trouble that got in the way.
+            if failure is None or failure.code == self._code or failure.code not in PASSING_CODES:
+                return failure is None
+            await self._context.clock.sleep(min(failure.retry_after or 1, 60))
+        raise Interrupted(Verdict.UNCLEAR)
+
+    async def _send(self, variant: Variant) -> Failure | None:
         if self._billed >= MOST_BILLED:
             raise Interrupted(Verdict.UNCLEAR)
         try:
@@ -59,13 +69,11 @@ class Experiments:
                 await self._context.harness.experiment(self._session_id, variant)
         except RequestFailed as error:
             self._billed += error.failure.billed
-            if error.failure.code != self._code and error.failure.code in PASSING_CODES:
-                raise Interrupted(Verdict.UNCLEAR) from None  # Some other trouble got in the way.
-            return False
+            return error.failure
         except (HarnessError, TimeoutError):
             raise Interrupted(Verdict.UNCLEAR) from None
         self._billed += 1
-        return True
+        return None
 
     async def confirm(self, variant: Variant, control: Variant = AS_IT_WAS) -> None:
         """`variant` has passed once. Rule out luck: it must go on passing where `control` fails."""

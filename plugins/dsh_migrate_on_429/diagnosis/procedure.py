@@ -72,7 +72,7 @@ class Diagnosis:
             return Verdict.PASSES_NOW
         steps = [self._cap_of_session, self._refused_items, self._size]
         if self._about_size:
-            steps = [self._cap_of_session, self._size]
+            steps = [self._cap_of_session, self._size, self._refused_items]
         elif self._failure.billed:  # Even refusals cost, so the usual cause is tried first.
             steps.reverse()
         elif self._failure.code == "QUOTA":  # A shorter history only spends a balance more slowly.
