@@ -77,6 +77,7 @@ class Steps:
             billed=tries.billed,
             alike=alike,
             alike_since=tries.first_failed_at.setdefault(failure.code, now),
+            codes=frozenset(tries.failures),
             route_worked=request.route in self._worked_routes,
             confirmed=alike > RESENDS and failed > stock,
         )

@@ -68,7 +68,7 @@ class LocalSession:
     spared_under: int | None = None
     """The revision of the plugins that all said they would not change the next step."""
     told: list[Message] = field(factory=list)
-    """What `tell` has left for the turn's next request."""
+    """What `tell` has left for the next request."""
 
     @property
     def running(self) -> bool:
@@ -223,7 +223,7 @@ class LocalHarness(ABC):
 
     async def _drive(self, local: LocalSession) -> None:
         while local.queue:
-            local.wake_wanted, local.spared_under, local.told = False, None, []
+            local.wake_wanted, local.spared_under = False, None
             local.turn += 1
             self.host.session_event(local.session, SessionEvent("turn-started"))
             local.add_message(local.queue.pop(0))
@@ -235,7 +235,7 @@ class LocalHarness(ABC):
                 end = TurnEnd("error", local.turn, error.failure)
             except Exception as error:
                 end = TurnEnd("error", local.turn, Failure("UNKNOWN", repr(error)))
-            local.last_end = end
+            local.last_end, local.told = end, []
             self.host.turn_end(local.session, end)
             if end.kind != "completed":
                 return

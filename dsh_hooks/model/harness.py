@@ -124,9 +124,9 @@ class Harness(Protocol):
         """Queue a message, which starts a turn once the session is free."""
 
     async def tell(self, session_id: str, message: Message) -> None:
-        """Add a message to the history just before the next request of the running turn.
+        """Add a message to the history just before the session's next request.
 
-        It starts no turn and prolongs none: if there is no further request, it is dropped.
+        It starts no turn and prolongs none: if a turn ends first, it is dropped.
         """
 
     async def cancel(self, session_id: str) -> None:

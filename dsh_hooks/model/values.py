@@ -109,6 +109,8 @@ class Attempts:
     """How many of them failed with the same code as this one."""
     alike_since: float = 0
     """When the first of those failed."""
+    codes: frozenset[str] = frozenset()
+    """Every code that they failed with."""
     route_worked: bool = False
     """The route has answered some request, of any session, since the host started."""
     confirmed: bool = False

@@ -190,7 +190,7 @@ class MigrateOn429:
     def agent_request_error(
         self, failure: Failure, request: Request, attempts: Attempts
     ) -> Defer[Decision] | None:
-        if not may_be_the_requests_fault(failure):
+        if not may_be_the_requests_fault(failure, attempts):
             return None
         route = self._routes[request.route]
         recovery = Recovery(self._context, self._runner, route, request, failure, attempts)

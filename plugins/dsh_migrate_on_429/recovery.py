@@ -22,6 +22,7 @@ from dsh_migrate_on_429.diagnosis.causes import (
     TooLarge,
     Verdict,
 )
+from dsh_migrate_on_429.diagnosis.experiments import Experiments
 from dsh_migrate_on_429.diagnosis.numbers import excess_of
 from dsh_migrate_on_429.diagnosis.procedure import Diagnosis
 from dsh_migrate_on_429.diagnosis.routes import RouteFacts
@@ -39,7 +40,7 @@ FRESH_REFUSED_FOR = 3600
 _DIAGNOSED_CODES = PASSING_CODES | {"INVALID_REQUEST", "QUOTA", OVERFLOW}
 
 
-def may_be_the_requests_fault(failure: Failure) -> bool:
+def may_be_the_requests_fault(failure: Failure, attempts: Attempts) -> bool:
     if failure.billed:  # The request was taken, unless the answer hides a refusal.
         return failure.code in ("EMPTY_RESPONSE", "NO_ANSWER", OVERFLOW)
     if failure.unit in ("requests", "concurrent") or (failure.code, failure.status) == (
@@ -47,8 +48,10 @@ def may_be_the_requests_fault(failure: Failure) -> bool:
         None,
     ):
         return False
-    other_refusal = failure.status not in (None, 401, 404, 405) and "MODEL" not in failure.code
-    return failure.code in _DIAGNOSED_CODES or other_refusal
+    if failure.status in (404, 405) or "MODEL" in failure.code:
+        # Some relays say this of an image or a phrase. At the very start, the set-up is likelier.
+        return attempts.route_worked and failure.status is not None
+    return failure.code in _DIAGNOSED_CODES or failure.status not in (None, 401)
 
 
 class Recovery:
@@ -177,7 +180,10 @@ class Recovery:
             return TooLarge(route.largest_below(request.tokens))
         if self._context.clock.now() < route.down_until and failure.code in PASSING_CODES:
             return Verdict.ROUTE_DOWN
-        cause = await Diagnosis(self._context, route, request, failure, self._lasted).cause()
+        experiments = Experiments(self._context, route, request, failure, self._attempts.codes)
+        cause = await Diagnosis(
+            self._context, experiments, route, request, failure, self._lasted
+        ).cause()
         if cause is Verdict.ROUTE_DOWN:
             route.cast_doubt()
             route.down_until = self._context.clock.now() + min(max(self._lasted, 15), 5 * MINUTE)
@@ -203,7 +209,9 @@ class Recovery:
                     None if self._failure.code == "QUOTA" else remedies.stop(wording.FRESH_REFUSED)
                 )
         elif verdict is Verdict.IN_THE_HISTORY and not self._about_size:
-            return await remedies.hand_off(self._request.tokens)
+            return await remedies.hand_off(
+                self._request.tokens, unless_fresh=wording.OPENING_REFUSED
+            )
         elif verdict is Verdict.PASSES_NOW and patient:
             return Retry()
         elif self._about_size:

@@ -129,7 +129,10 @@ class Remedies:
             self._route.max_tokens = max(lowered, int(min((excess.limit - fresh) / 2, most)))
         return await self.lower(OutputTooLong(lowered, for_route=False))
 
-    async def hand_off(self, fits: int, excess: Excess | None = None) -> Decision | None:
+    async def hand_off(
+        self, fits: int, excess: Excess | None = None, unless_fresh: str = wording.MESSAGE_TOO_LARGE
+    ) -> Decision | None:
+        """`unless_fresh` is the reason to stop if the session has no history yet."""
         request, settings = self._request, self._context.settings
         fixed = request.tokens - request.history_tokens
         try:
@@ -144,7 +147,7 @@ class Remedies:
             if fixed * excess.scale >= excess.limit - min(excess.reserved, SMALLEST_OUTPUT):
                 return self.stop(wording.FRESH_TOO_LARGE)
         if nothing_to_shed:
-            return self.stop(wording.MESSAGE_TOO_LARGE)
+            return self.stop(unless_fresh)
         if not settings.active:
             return self.stop(wording.SWITCHED_OFF)
         if not self._state.may_act:

@@ -19,6 +19,10 @@ MESSAGE_TOO_LARGE = bilingual(
     "There is no history to shed yet. Shorten the message, or put its bulk in a file and name that",
     "目前没有可以精简的历史。请缩短消息，或把主要内容放入文件并在消息中指明",
 )
+OPENING_REFUSED = bilingual(
+    "Something that dsh adds to every session is refused, such as AGENTS.md or the list of skills",
+    "dsh 为每个会话附加的内容被拒绝，例如 AGENTS.md 或技能说明",
+)
 USERS_WORDS = bilingual(
     "The request passes only without your own words, which are never reworded. "
     "Start a new session with other words",

@@ -200,7 +200,8 @@ class Reconnect:
     async def _spend_with_care(self, failed: Failed, _: Rest[Decision]) -> Retry:
         session_id = failed.request.session.id
         trouble = await probe(self._context, session_id)
-        if trouble is not None and kind_of(trouble) is Kind.PASSING:
+        # If a probe fails for free, so will the request. Or else the relay just refuses probes.
+        if trouble is not None and trouble.billed:
             self._sleepers.probe_first(session_id)
         return self._wait(failed)
 

@@ -59,6 +59,7 @@ def test_every_plugin_is_asked_even_behind_one_that_answers():
     chain = as_json("HTTP/1.1 503\nRetry-After: 2\n\n")["chain"]
     assert [(each["plugin"], each["action"], each["reached"]) for each in chain] == [
         ("coordinator", "pass", True),
+        ("watchdog", "pass", True),
         ("migrate-on-429", "pass", True),
         ("provider-policy", "retry", True),
         ("reconnect", "retry", False),

@@ -8,26 +8,16 @@ import pytest
 
 from dsh_hooks import Failure, Response, SettingsError, signals
 from dsh_hooks.testing import Stall, Status
-from support import ALL
 
 
 def code_of(rig, status, body, provider="relay"):
     return rig.host.classify_failure(Failure("SERVER"), Response(status, {}, body), provider).code
 
 
-def test_a_spent_balance_sent_as_429_is_not_retried_as_a_throttle(rig):
+def test_a_spent_balance_sent_as_429_stops_when_stock_dsh_would(rig):
     rig.provider.rule = lambda call: Status(429, "您的账户已欠费")
     end = rig.start("reconnect").run().end
-    assert (end.failure.code, len(rig.provider.calls)) == ("QUOTA", 1)
-
-
-def test_with_retry_quota_a_plans_reset_is_waited_out_visibly(rig):
-    rig.provider.script(Status(429, "Weekly limit reached. It resets in 3 hours."))
-    assert rig.start(*ALL, settings={"reconnect": {"retryQuota": True}}).run().finished
-    [wait] = rig.signals(signals.Waiting)
-    first, second = rig.provider.calls
-    assert wait.code == "QUOTA" and "Weekly limit" in wait.cause
-    assert wait.until - first.at == second.at - first.at == pytest.approx(3 * 3600)
+    assert (end.failure.code, len(rig.provider.calls)) == ("QUOTA", 6)
 
 
 def test_the_first_of_the_users_rules_whose_conditions_all_hold_wins(rig):

@@ -1,4 +1,4 @@
-"""What a plugin's author relies on: waterfalls, wrappers, holds, names, tasks and their own hooks."""
+"""What authors rely on: waterfalls, wrappers, holds, names, tasks and hooks of their own."""
 
 import asyncio
 import logging

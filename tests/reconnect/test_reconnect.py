@@ -151,9 +151,11 @@ def test_a_wait_ends_at_once(rig, how):
 
 
 def test_a_long_wait_shows_its_cause_and_end(rig):
-    start(rig).provider.script(Status(429, "come back tomorrow", {"retry-after": "86400"}))
+    start(rig).provider.rule = lambda call: Status(
+        429, "come back tomorrow", {"retry-after": "86400"}
+    )
     session = rig.send("Say ok.")
     rig.advance(3600)
     wait = rig.host.activity.waits[session]
     assert (wait.code, wait.cause) == ("RATE_LIMIT", "come back tomorrow")
-    assert wait.until == pytest.approx(rig.provider.calls[0].at + 86_400, abs=0.01)
+    assert wait.until == pytest.approx(rig.provider.calls[3].at + 86_400, abs=0.01)

@@ -20,6 +20,7 @@ from dsh_hooks.builtin.classifier.waits import Wait, bucket_reset, stated_waits
 from dsh_hooks.model.durations import LONGEST_WAIT, MINUTE
 
 MAX_HEADER = 200
+_OUTPUT_ONLY = re.compile(r"\A(?!.*input).*(?:(?:output|completion)[ _]tokens|otpm)", re.IGNORECASE)
 _SHOULD_RETRY = {"true": True, "false": False}
 # Only the end of a long body is kept.
 _PAGE = re.compile(r"\A\W{0,9}<(?:!doctype|html|head|body)|</html>\s{0,9}\Z", re.IGNORECASE)
@@ -97,7 +98,8 @@ def refine(
         limit=limit.limit,
         requested=limit.requested,
         used=limit.used,
-        unit=limit.unit,
+        # A limit on output says nothing of how much input may be sent.
+        unit=None if over_time and _OUTPUT_ONLY.search(report.text) else limit.unit,
         window=limit.window,
         oversized=oversized,
         evidence=(*failure.evidence, *map(printable, evidence)),

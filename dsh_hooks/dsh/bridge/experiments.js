@@ -1,6 +1,7 @@
 // @ts-check
 // The host's commands for finding out why a request is refused, and for sending it mended.
 import { randomUUID } from 'node:crypto'
+import { changeUnwrapped, unwrapped } from './formats.js'
 import { applyMends, mendsFor, textBlock } from './mends.js'
 import { estimate } from './size.js'
 
@@ -21,6 +22,9 @@ export function outgoing(options, state) {
   return state.mends ? { ...options, messages: applyMends(options.messages, state.mends, state.notices) } : options
 }
 
+// A shorter answer may be an overflow in disguise, which only shows once it is over.
+const TRUE_ANSWER_LENGTH = 2000
+
 /** @param {any} bridge */
 export function experimentCommands(bridge) {
   const { ctx } = bridge
@@ -37,7 +41,7 @@ export function experimentCommands(bridge) {
     /** @param {{ sessionId: string }} params */
     requestItems({ sessionId }) {
       const tools = new Map()
-      return lastStep(sessionId).options.messages.map((/** @type {Message} */ message) => {
+      return lastStep(sessionId).options.messages.map(unwrapped).map((/** @type {Message} */ message) => {
         for (const block of message.content) if (block.type === 'tool-call') tools.set(block.id, block.name)
         const { id, role, source, toolCallId: callId } = message
         return { id, role, source: source?.kind, mends: mendsFor(message), callId, tool: tools.get(callId) }
@@ -53,7 +57,7 @@ export function experimentCommands(bridge) {
     },
 
     /**
-     * Gives the failure, or null as soon as an answer begins. The rest of that is not waited for.
+     * Gives the failure, or null as soon as a true answer begins. The rest of that is not waited for.
      * @param {{ sessionId: string, variant: any, notices: import('./mends.js').Notices, padding: string, mark: string }} params
      * @param {AbortSignal} signal
      */
@@ -69,7 +73,7 @@ export function experimentCommands(bridge) {
       // Within the last message, since providers check a history differently once a new turn has begun.
       const last = messages.findLastIndex(({ role }) => role === 'user' || role === 'tool')
       const ending = textBlock(padding.repeat(Math.ceil(Math.max(missing, 0) / padding.length)) + mark)
-      messages[last] = { ...messages[last], content: [...messages[last].content, ending] }
+      messages[last] = changeUnwrapped(messages[last], (message) => ({ ...message, content: [...message.content, ending] }))
 
       const enough = new AbortController()
       const maxTokens = variant.maxTokens ?? refused.maxTokens
@@ -77,9 +81,11 @@ export function experimentCommands(bridge) {
       /** @type {any} */
       const call = { agent, purpose: 'experiment' }
       bridge.ownCalls.set(options, call)
+      let written = 0
       for await (const chunk of ctx.llm.stream(options)) {
         if (chunk.type === 'finish') return chunk.reason.failure ? (call.record?.failure ?? chunk.reason.failure) : null
-        if (chunk.type.endsWith('-delta') && chunk.text !== '') {
+        written += chunk.text?.length ?? 0
+        if (chunk.type === 'tool-call-delta' || written > TRUE_ANSWER_LENGTH) {
           call.record.cutShort = true
           enough.abort()
           break

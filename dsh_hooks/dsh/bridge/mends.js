@@ -1,5 +1,6 @@
 // @ts-check
 // Changes single messages of a request on its way out, as the host asks. The log stays as it is.
+import { changeUnwrapped } from './formats.js'
 
 /**
  * @typedef {{ type: string, text?: string, id?: string, name?: string, arguments?: string }} Block
@@ -61,7 +62,8 @@ function asText(block) {
 export function applyMends(messages, chosen, notices) {
   /** @type {Set<string | undefined>} The calls that are no longer calls, whose results must be text too. */
   const retoldCalls = new Set()
-  return messages.map((message) => {
+  /** @param {Message} message */
+  function mend(message) {
     if (message.role === 'assistant') retoldCalls.clear()
     const asked = [...(chosen[message.id] ?? []), ...(chosen['*'] ?? [])]
     const mends = asked.length > 0 ? mendsFor(message).filter((mend) => asked.includes(mend)) : []
@@ -76,5 +78,6 @@ export function applyMends(messages, chosen, notices) {
     // What the provider signed is replayed only beside the very blocks that it was given with.
     const { replayState: _replayState, ...source } = message.source ?? {}
     return { ...message, content, source: content.length === message.content.length && !mends.includes('content') ? message.source : source }
-  })
+  }
+  return messages.map((message) => changeUnwrapped(message, mend))
 }

@@ -1,6 +1,7 @@
 // Wraps every model call: admission before it, and its outcome after.
 import { randomUUID } from 'node:crypto'
 import { Watch } from './answers.js'
+import { Bypass, withBypass } from './bypass.js'
 import { outgoing } from './experiments.js'
 import { keepLogOutOfResends, withResends } from './resends.js'
 import { estimate } from './size.js'
@@ -88,7 +89,7 @@ export function forwardRequests(bridge) {
       watch.start()
       iterator = tap.run(() => (sent === options && next ? next() : sendAnew(sent))[Symbol.asyncIterator]())
       for (;;) {
-        const { done, value: chunk } = await tap.run(() => iterator.next())
+        const { done, value: chunk } = began ? yield new Bypass(iterator, watch.takesToken) : await tap.run(() => iterator.next())
         clearTimeout(deadline)
         if (watch.failure && !options.signal?.aborted) {
           outcome = { failure: (record.failure = watch.failure) }
@@ -143,7 +144,7 @@ export function forwardRequests(bridge) {
   ctx.on('llm/stream', (options, next) => {
     const agent = bridge.ownCalls.get(options)?.agent ?? ctx.agents.get(options.sessionId)
     if (agent === undefined || underWay.has(options)) return next()
-    if (options.purpose !== 'compaction') return attempt(options, agent, next)
-    return withResends(bridge, options, (record) => attempt(options, agent, undefined, record))
+    if (options.purpose !== 'compaction') return withBypass(attempt(options, agent, next))
+    return withResends(bridge, options, (record) => withBypass(attempt(options, agent, undefined, record)))
   })
 }

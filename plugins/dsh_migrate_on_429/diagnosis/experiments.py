@@ -1,6 +1,6 @@
 """Making experiments on one refused request, within a budget, and not believing them once."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any
 
 from dsh_hooks import (
@@ -44,19 +44,25 @@ class Experiments:
     """Refused requests are usually free and accepted ones are not, so searches start refused."""
 
     def __init__(
-        self, context: Context[Any], route: RouteFacts, request: Request, failure: Failure
+        self,
+        context: Context[Any],
+        route: RouteFacts,
+        request: Request,
+        failure: Failure,
+        codes: Set[str],
     ) -> None:
         self._context = context
         self._route = route
         self._session_id = request.session.id
         self._code = failure.code
+        self._unrelated = PASSING_CODES - codes
+        """A pool words one refusal in several ways, so any code that the step has met is one."""
         self._billed = 0
 
     async def passes(self, variant: Variant) -> bool:
         for _ in range(TRIES):
             failure = await self._send(variant)
-            # Any other passing failure is unrelated trouble that got in the way.
-            if failure is None or failure.code == self._code or failure.code not in PASSING_CODES:
+            if failure is None or failure.code not in self._unrelated:
                 return failure is None
             await self._context.clock.sleep(min(failure.retry_after or 1, 60))
         raise Interrupted(Verdict.UNCLEAR)

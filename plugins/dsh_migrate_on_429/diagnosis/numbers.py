@@ -49,7 +49,7 @@ def excess_of(request: Request, failure: Failure) -> Excess | None:
     counted = reserved <= requested and requested - request.tokens > reserved / 2
     given = requested - reserved * counted
     scale = given / max(request.tokens, 1)
-    only_output = "output" in failure.message.lower() and failure.code != OVERFLOW
+    only_output = failure.unit is None and failure.code != OVERFLOW
     if scale < 0.25 or only_output:
         return None
     return Excess(limit, given, reserved * counted, scale)

@@ -39,6 +39,7 @@ class Diagnosis:
     def __init__(
         self,
         context: Context[Any],
+        experiments: Experiments,
         route: RouteFacts,
         request: Request,
         failure: Failure,
@@ -49,7 +50,7 @@ class Diagnosis:
         self._request = request
         self._failure = failure
         self._lasted = lasted
-        self._experiments = Experiments(context, route, request, failure)
+        self._experiments = experiments
         self._about_size = failure.oversized or failure.code == OVERFLOW
         # A budget that others draw on too refuses large requests first, whatever is in them.
         self._shared_budget = failure.code in ("RATE_LIMIT", "QUOTA") and not failure.oversized
@@ -63,10 +64,12 @@ class Diagnosis:
     async def _find(self) -> Cause:
         passes = self._experiments.passes
         trouble = await probe(self._context, self._request.session.id)
-        # Some relays refuse any request that has no tools, as a probe has none.
-        if trouble and (trouble.code != "INVALID_REQUEST" or not await passes(FRESH)):
+        # Some relays refuse any request that has no tools, so a probe's own failure may mean nothing.
+        if trouble and trouble.code == self._failure.code != "INVALID_REQUEST":
             return Verdict.ROUTE_DOWN
         if not await passes(FRESH):
+            if trouble:
+                return Verdict.ROUTE_DOWN
             return await self._cap_of_route() or Verdict.FRESH_REFUSED
         if await passes(AS_IT_WAS):
             return Verdict.PASSES_NOW
