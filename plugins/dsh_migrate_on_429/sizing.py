@@ -1,14 +1,11 @@
-"""What a refusal's numbers say about the room that is left."""
+"""How large a handoff may be."""
 
 from attrs import frozen
 
 from dsh_hooks import Failure, Request
+from dsh_migrate_on_429.diagnosis.numbers import excess_of
 
 BYTES_PER_TOKEN = 4
-USEFUL_OUTPUT = 8192
-"""An answer that is capped below this is too often cut off, so a handoff is better."""
-SMALLEST_OUTPUT = 1024
-AMPLE_OUTPUT = 32_768
 SMALLEST_BUDGET = 3000
 BY_HAND_BYTES = 48_000
 MOST_FOR_WORDS = 0.85
@@ -26,26 +23,6 @@ class Budget:
     details: int
 
 
-def _reservation(request: Request, requested: int) -> int:
-    """The request's `max_tokens`, if the provider's count includes it."""
-    reserved = request.max_tokens or 0
-    with_it, without = requested - reserved - request.tokens, requested - request.tokens
-    return reserved if requested >= reserved and abs(with_it) < abs(without) else 0
-
-
-def lower_max_tokens(request: Request, failure: Failure, least: int) -> int | None:
-    """A `max_tokens` of at least `least` with which the request would fit, if there is one."""
-    if failure.limit is None or failure.requested is None:
-        return None
-    reserved = _reservation(request, failure.requested)
-    room = failure.limit - (failure.requested - reserved)
-    # Half of the room is left for the history to grow into.
-    lowered = max(least, room // 2)
-    if failure.code == "RATE_LIMIT":
-        lowered = min(lowered, AMPLE_OUTPUT)  # What is reserved is taken from the minute's budget.
-    return lowered if least <= room and lowered < reserved else None
-
-
 def budget(ceiling: int, request: Request, failure: Failure, accepted: int) -> Budget:
     """A handoff that leaves its session room to work.
 
@@ -53,11 +30,10 @@ def budget(ceiling: int, request: Request, failure: Failure, accepted: int) -> B
     half of the limit. `accepted` is the longest history, in tokens, that has got through.
     """
     fixed = request.tokens - request.history_tokens
-    if failure.limit and failure.requested and failure.unit != "requests":
-        reserved = _reservation(request, failure.requested)
-        scale = max((failure.requested - reserved) / max(request.tokens, 1), 0.1)
-        scale = max(scale, min(1, scale / TEXT_SHARE))
-        limit = (failure.limit - min(reserved, SMALLEST_OUTPUT)) / scale
+    if excess := excess_of(request, failure):
+        # A low count may only reflect the framing, so it does not make the room larger.
+        scale = max(excess.scale, min(1, excess.scale / TEXT_SHARE))
+        limit = excess.fits * excess.scale / scale
         words = (limit - fixed) * BYTES_PER_TOKEN * MOST_FOR_WORDS
     else:
         limit = fixed + (accepted or request.history_tokens)

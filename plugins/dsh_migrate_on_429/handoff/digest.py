@@ -48,10 +48,6 @@ class Digest:
     answered: bool = False
     """The model has answered since the last handoff, so there is history to shed."""
 
-    @property
-    def barren(self) -> int:
-        return self.generations_without_progress
-
     def masked(self) -> "Digest":
         items = [evolve(item, text=redact(item.text)) for item in self.items]
         files = [redact(file) for file in self.files]

@@ -56,6 +56,8 @@ def _call_text(call: Entry) -> tuple[str, str]:
             body.append(sign + value.replace("\n", "\n" + sign))
         elif name == "description":
             body.append(f"({value})")
+        elif value == "false" or name.startswith("timeout"):  # Not worth a place in the title.
+            body.append(f"({name}={value})")
         else:
             labelled = value if name in _UNNAMED_ARGUMENTS else f"{name}={value}"
             first, _, rest = labelled.partition("\n")

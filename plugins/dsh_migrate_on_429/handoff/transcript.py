@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from dsh_migrate_on_429.handoff.fading import GAP, Fading, Line
-from dsh_migrate_on_429.handoff.items import Item
+from dsh_migrate_on_429.handoff.fading import Fading
+from dsh_migrate_on_429.handoff.lines import GAP, Line, excerpt
 
+STEPS_WORTH_A_MARK = 5
 _LABELS = {
     "assistant": "Assistant",
     "report": "Report from another agent",
@@ -53,11 +54,11 @@ class Transcript:
         file, last = "", -1
         for at in sorted(shown | self._words.keys()):
             skipped = ages[last] - ages[at] - 1 if last >= 0 else 0
-            if skipped > 0:
-                rows.append(f"({skipped} step{'s' * (skipped > 1)} left out)")
+            if skipped >= STEPS_WORTH_A_MARK:
+                rows.append(f"({skipped} steps left out)")
             last = at
             if at in self._words:
-                rows.append(f"\n{self._words[at]}\n")
+                rows.append(f"\n{self._words[at]}")
                 continue
             heading, body, whole = self._entry(at, chosen)
             if not whole and self._archived and items[at].file:
@@ -70,17 +71,19 @@ class Transcript:
 
     def _entry(self, at: int, chosen: set[Line]) -> tuple[list[str], list[str], bool]:
         fading = self._fading
-        item: Item = fading.items[at]
-        rows, whole = fading.excerpt(at, chosen)
+        item = fading.items[at]
+        rows, whole = excerpt(fading.lines[at], chosen)
         if item.kind != "call":
             first, *others = rows or [""]
+            if rows and fading.lines[at][0] not in chosen:
+                first = f"{GAP} {first}"
             label = _LABELS.get(item.kind, "Output")
             return [f"{label}: {first}"], [f"  {row}".rstrip() for row in others], whole
         heading = f"> {fading.titles[at].text}"
-        body = [row if row.startswith(("+", "-", GAP)) else f"  {row}" for row in rows]
+        body = [row if row.startswith(("+", "-")) else f"  {row}" for row in rows]
         if at + 1 < len(fading.items) and fading.items[at + 1].kind == "result":
-            rows, whole_result = fading.excerpt(at + 1, chosen)
+            rows, whole_result = excerpt(fading.lines[at + 1], chosen)
             heading += " (FAILED)" * fading.items[at + 1].failed
-            body += [row if row == GAP else f"| {row}".rstrip() for row in rows]
+            body += [f"| {row}".rstrip() for row in rows]
             whole &= whole_result
         return [heading], body, whole

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from dsh_hooks import Context, Request, bilingual
-from dsh_migrate_on_429.handoff.fading import Fading, Line
+from dsh_migrate_on_429.handoff.fading import Fading
 from dsh_migrate_on_429.handoff.items import Item, results_of_calls
+from dsh_migrate_on_429.handoff.lines import Line, excerpt
 from dsh_migrate_on_429.handoff.pins import pin
 from dsh_migrate_on_429.handoff.story import Stories, Story
 from dsh_migrate_on_429.sizing import BYTES_PER_TOKEN, MARGIN
@@ -97,7 +98,7 @@ def shorter_results(
     def texts_of(lines: list[Line]) -> dict[int, str]:
         chosen, texts = set(lines), dict.fromkeys(large, _pointer(None, story))
         for at, position in results.items():
-            rows, whole = fading.excerpt(at, chosen)
+            rows, whole = excerpt(fading.lines[at], chosen)
             texts[position] = "\n".join([*rows, _pointer(items[at], story)])
             if whole and position > last_answer:
                 del texts[position]
