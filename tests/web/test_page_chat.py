@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from dsh_hooks.testing import Status, file_task
+from dsh_hooks.testing import Stall, Status, file_task
 from support import eventually
 from web.dsh_web import LONG
 from web.steps import (
@@ -16,6 +16,7 @@ from web.steps import (
     confirm_migration,
     finish,
     notice,
+    open_settings,
     polled,
     send,
     session_on_view,
@@ -244,3 +245,21 @@ def test_a_remedy_is_one_line_with_no_heading_and_in_the_pages_language(dsh, pag
 
     chinese_page.get_by_role("treeitem", name="noted-N").click()
     expect(notes(chinese_page)).to_contain_text(["已切换到备用模型。", "已停止：中转站已停止服务"])
+
+
+def test_our_own_causes_and_a_migrations_note_are_in_chinese(dsh, chinese_page):
+    page = chinese_page
+    dsh.save("dsh-hooks", firstDataTimeoutMs=2000)
+    dsh.provider.script(Stall(20))
+    session = dsh.new_session("chinese")
+    dsh.prompt(session, file_task("chinese", 1))
+    dsh.migrate(session)
+    open_settings(page, "设置", "故障恢复")
+    page.get_by_role("tab", name="最近的恢复").click()
+    retried = page.locator("li.dsh-hooks-card").filter(has_text="chinese-N").last
+    expect(retried).to_contain_text(re.compile("已恢复 · 重试 1 次.*TIMEOUT: 2 秒内没有收到数据"))
+    button(retried, "前往任务").click()
+    expect(session_on_view(page)).to_contain_text("(1)")
+    page.get_by_role("treeitem", name=re.compile("⇄.*chinese-N")).click()
+    expect(notes(page)).to_contain_text("用户手动发起")
+    expect(notes(page)).not_to_contain_text("moved")
