@@ -2,6 +2,8 @@
 
 import base64
 import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect
@@ -216,6 +218,23 @@ def test_after_dsh_stops_in_a_migration_the_session_says_so(dsh, page):
     button(notice(page), "Dismiss").click()
     expect(notice(page)).to_have_count(0)
     assert dsh.request("dsh-hooks/continue", {"sessionId": session})[0] == 409
+
+
+def test_after_dsh_stops_a_pending_continue_waits_for_the_user(dsh, page):
+    dsh.save("dsh-hooks", disabled=["reconnect", "coordinator"])
+    dsh.provider.script(Status(429, "slow down", {"retry-after": "600"}))
+    send(page, file_task("pending", 1))
+    expect(notice(page)).to_contain_text("Continuing")
+    dsh.restart()
+    dsh.open(page)
+    page.get_by_role("treeitem", name="pending-N").click()
+    expect(notice(page)).to_contain_text("dsh stopped while this session was waiting to continue.")
+    session = dsh.api("dsh-hooks/recoveries")["recoveries"][0]["sessionId"]
+    with ThreadPoolExecutor() as tabs:
+        clicks = tabs.map(partial(dsh.request, "dsh-hooks/continue"), [{"sessionId": session}] * 2)
+    assert sorted(status for status, _ in clicks) == [200, 409]
+    expect(page.get_by_text("Finished pending.", exact=True)).to_be_visible()
+    expect(notice(page)).to_have_count(0)
 
 
 def test_the_setting_continues_interrupted_sessions_at_start_but_not_those_stopped(dsh):

@@ -63,8 +63,9 @@ class Interruptions:
         # Dropped first, so that a click in a second tab sends nothing.
         self._left_at_start.discard(session_id)
         try:
-            await host.settle(session_id)  # A half-done migration is being finished or undone.
-            session_id = self._successor(entry) or session_id
+            if entry.kind == "migrated":
+                await host.settle(session_id)  # It is being finished or undone just now.
+                session_id = self._successor(entry) or session_id
             await host.harness.send(session_id, Message("continue"))
         except HarnessError:
             self._left_at_start.add(entry.session_id)
