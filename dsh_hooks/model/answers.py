@@ -54,7 +54,7 @@ class AnswerSample:
     tools: tuple[str, ...] = ()
     """The names of the tools that the model was offered."""
     echoed: bool = False
-    """The text is found word for word in a recent tool result or message to the model."""
+    """The text is found word for word in a recent tool result or message of the user."""
 
 
 @frozen

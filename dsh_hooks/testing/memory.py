@@ -36,6 +36,7 @@ from dsh_hooks.testing.provider import Provider
 from dsh_hooks.testing.reading import Reader
 
 TOOLS = ("bash", "edit", "glob", "grep", "read", "todo_write", "write")
+_MATERIAL = ("user", "result")
 _STATUS_CODES = {400: "INVALID_REQUEST", 401: "AUTH", 402: "QUOTA", 403: "AUTH"}
 _STATUS_CODES |= {413: "INVALID_REQUEST", 429: "RATE_LIMIT"}
 
@@ -206,7 +207,7 @@ class MemoryHarness(LocalHarness):
             reader.usage.output_tokens,
             len(earlier),
             TOOLS if request.purpose == "agent" else (),
-            bool(text) and any(text in each.text for each in recent if each.kind != "assistant"),
+            bool(text) and any(text in each.text for each in recent if each.kind in _MATERIAL),
         )
         verdict = self.host.answers.check_answer(request, answer)
         if isinstance(verdict, GoOn):

@@ -102,12 +102,16 @@ def broken(answer: AnswerSample) -> Problem | None:
         return problems.MALFORMED_TOOL_CALL
     if has_no_words(answer):
         return problems.NO_ANSWER
-    return problems.LEAKED_TOOL_CALL if leaked_tool_call(answer.text, answer.tools) else None
+    return problems.LEAKED_TOOL_CALL if is_leak(answer) else None
+
+
+def is_leak(answer: AnswerSample) -> bool:
+    return not answer.echoed and leaked_tool_call(answer.text, answer.tools)
 
 
 def not_worth_continuing(answer: AnswerSample) -> Problem | None:
     """Why an unfinished answer must be written afresh. Only plain text can be continued."""
-    if answer.tool_calls or leaked_tool_call(answer.text, answer.tools):
+    if answer.tool_calls or is_leak(answer):
         return problems.CUT_TOOL_CALL
     if has_no_words(answer):
         return problems.CUT_REASONING

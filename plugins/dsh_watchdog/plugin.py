@@ -101,7 +101,7 @@ class Watchdog:
         if isinstance(verdict, Failure):
             return verdict
         if request.purpose != "agent":
-            return self._check_experiment(answer, request)
+            return self._check_outside_step(answer, request)
         if answers.is_unfinished(answer):
             return self._check_unfinished(answer, request)
         if answer.failure is not None:
@@ -111,12 +111,17 @@ class Watchdog:
             return self._found(request, problem) if problem else None
         return None
 
-    def _check_experiment(self, answer: AnswerSample, request: Request) -> Failure | None:
-        """A variant of a step that gets no answer must be judged as the step was."""
-        if request.purpose != "experiment" or answer.ending != "stop":
+    def _check_outside_step(self, answer: AnswerSample, request: Request) -> Failure | None:
+        if answer.ending != "stop" or not self._context.settings.check_answers:
             return None
-        doubted = self._step(request).failures[problems.NO_ANSWER.code]
-        return problems.NO_ANSWER.failure if doubted and answers.has_no_words(answer) else None
+        # dsh offers its tools with a compaction too, and would keep the markup as the summary.
+        if request.purpose == "compaction" and answers.is_leak(answer):
+            return problems.LEAKED_TOOL_CALL.failure
+        # A variant of a step that gets no answer must be judged as the step was.
+        if request.purpose == "experiment" and answers.has_no_words(answer):
+            doubted = self._step(request).failures[problems.NO_ANSWER.code]
+            return problems.NO_ANSWER.failure if doubted else None
+        return None
 
     def _check_unfinished(self, answer: AnswerSample, request: Request) -> Failure | GoOn | None:
         context, problem = self._context, answers.not_worth_continuing(answer)

@@ -9,7 +9,7 @@ from dsh_hooks import ToolUse
 
 LONGEST_CYCLE = 12
 TELL_AFTER = 8
-STOP_AFTER = 24
+STOP_AFTER = 40
 # Our message may reach the model one request late, and it gets a chance to act on it.
 REQUESTS_AFTER_TELLING = 2
 SHORTEST_WAIT = 0.1
@@ -29,6 +29,8 @@ class ToolLoop:
 
     repeats: int = 0
     """How many calls in a row were repeats."""
+    cycle: set[int] = Factory(set)
+    """The different calls among them."""
     requests_since_told: int | None = None
     last: ToolUse | None = None
     _recent: deque[int] = Factory(lambda: deque(maxlen=2 * LONGEST_CYCLE))
@@ -39,8 +41,9 @@ class ToolLoop:
         if self._recent.count(key) >= 2 and not _waited(use):
             self.repeats += 1
             self.last = use
+            self.cycle.add(key)
         else:
-            self.repeats, self.requests_since_told = 0, None
+            self.repeats, self.cycle, self.requests_since_told = 0, set(), None
         self._recent.append(key)
 
     @property
@@ -49,9 +52,9 @@ class ToolLoop:
 
     @property
     def is_hopeless(self) -> bool:
-        return (
-            self.repeats >= STOP_AFTER and (self.requests_since_told or 0) >= REQUESTS_AFTER_TELLING
-        )
+        calls_in_the_loop = self.repeats + 2 * len(self.cycle)
+        heard = (self.requests_since_told or 0) >= REQUESTS_AFTER_TELLING
+        return calls_in_the_loop >= STOP_AFTER and heard
 
 
 def _waited(use: ToolUse) -> bool:

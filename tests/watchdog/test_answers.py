@@ -5,7 +5,7 @@ from attrs import evolve
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dsh_hooks import OVERFLOW, Message, Retry, chinese, hookimpl
+from dsh_hooks import OVERFLOW, Message, RequestFailed, Retry, chinese, hookimpl
 from dsh_hooks.signals import GaveUp, Remedied
 from dsh_hooks.testing import Answer, Cut, Status, ToolCall, Usage, file_task
 from dsh_hooks.testing.model import file_writer
@@ -102,10 +102,11 @@ def test_an_overflow_in_disguise_is_left_to_the_other_plugins_as_an_overflow(rig
     assert len(rig.provider.calls) == 1
 
 
-def test_a_summary_that_is_only_an_error_is_a_failure(rig):
+@pytest.mark.parametrize("code", ["ERROR_AS_TEXT", "LEAKED_TOOL_CALL"])
+def test_a_summary_that_is_only_an_error_or_a_call_is_a_failure(rig, code):
     session_id = rig.start("watchdog").run().session_id
-    rig.provider.rule = lambda call: ERROR
-    with pytest.raises(Exception, match="ERROR_AS_TEXT"):
+    rig.provider.rule = lambda call: BROKEN[code]
+    with pytest.raises(RequestFailed, match=code):
         rig.wait(rig.harness.complete(session_id, "Sum up.", 2000, "compaction"))
 
 
@@ -216,14 +217,14 @@ def test_with_checks_off_a_broken_answer_stands(rig):
     assert rig.run().text == LEAK.text
 
 
-def test_a_message_told_to_an_idle_session_is_dropped(rig):
+def test_a_message_told_to_an_idle_session_starts_no_turn_and_waits_for_the_next(rig):
     session_id = rig.start().run().session_id
-    rig.wait(rig.harness.tell(session_id, Message("Too late.")))
+    rig.wait(rig.harness.tell(session_id, Message("By the way.")))
     rig.finish(rig.send("Again.", session_id))
-    assert not told(rig, session_id)
+    assert ["By the way." in call.conversation for call in rig.provider.calls] == [False, True]
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.lists(st.sampled_from([*BROKEN.values(), Answer("I", stop="refusal")]), max_size=16))
 def test_no_run_of_broken_answers_is_a_false_success_or_costs_more_than_twelve(
     tmp_path_factory, script

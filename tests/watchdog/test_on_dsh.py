@@ -12,6 +12,7 @@ from support import eventually, reopen_all, sdk
 
 FIRST, SECOND = "The first part 🙂 of it, ", "the second part of it, "
 THOUGHT = Answer(reasoning="Hm.", signature="c2ln")
+DELEGATE = Answer("", (ToolCall("subagent", {"description": "tell", "prompt": "Tell."}),))
 LOOK = ToolCall("read", {"file_path": "missing.txt"})
 
 
@@ -21,7 +22,6 @@ def cut(text):
 
 def test_the_sdk_and_a_parent_get_whole_answers_and_the_sessions_reopen(machine):
     (machine.home / "cordis.patch.yml").write_text(json.dumps([{"insert": [row()]}]))
-    delegate = Answer("", (ToolCall("subagent", {"description": "tell", "prompt": "Tell."}),))
     child = [cut(FIRST), THOUGHT, THOUGHT, THOUGHT, cut(SECOND), Answer("and the end.")]
     machine.provider.model = lambda call: Answer("Waiting.")
 
@@ -31,7 +31,7 @@ def test_the_sdk_and_a_parent_get_whole_answers_and_the_sessions_reopen(machine)
         if "Delegate" not in call.conversation:
             return child.pop(0)
         if "Tell." not in call.conversation:
-            return delegate
+            return DELEGATE
         return None
 
     machine.provider.rule = rule
@@ -108,3 +108,31 @@ def test_a_call_with_no_name_is_resent(rig):
     rig.relay = True
     rig.start("watchdog").provider.script(Answer("", (ToolCall("", {"a": 1}, id=""),)))
     assert rig.run().text == "ok"
+
+
+@pytest.mark.slow
+@pytest.mark.harness("dsh")
+def test_a_parent_hears_why_its_sub_agent_stopped_and_does_not_take_that_error_for_an_answer(rig):
+    error = "[Proxy Error] upstream returned 401"
+    rig.start("watchdog").provider.script(DELEGATE)
+    rig.provider.rule = lambda call: (
+        Answer("Waiting.")
+        if "Delegate" in call.conversation and error not in call.conversation
+        else Answer(error)
+    )
+    result = rig.run("Delegate it.")
+    assert result.end.failure.code == "ERROR_AS_TEXT"
+    assert "was stopped: the provider sent an error" in rig.provider.calls[-1].conversation
+
+
+@pytest.mark.slow
+def test_run_prints_the_whole_answer_and_fails_on_one_that_stays_broken(machine):
+    machine.provider.script(
+        Endless("Once more. " * 20, interval=0.001), cut(FIRST), Answer("done.")
+    )
+    run = machine.cli("run", "Tell.")
+    assert (run.returncode, run.stdout.strip()) == (0, f"{FIRST}done.")
+    machine.provider.rule = lambda call: Answer("I", stop="refusal")
+    run = machine.cli("run", "Tell.")
+    assert run.returncode == 1
+    assert "refusal" in run.stderr

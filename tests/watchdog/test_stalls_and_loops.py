@@ -170,7 +170,7 @@ def test_the_same_test_run_between_new_edits_is_no_loop(rig):
 
 
 def test_a_new_turn_starts_afresh(rig):
-    calls_for_ever(rig.start("watchdog"), lambda _: [ToolCall("read", {})], 30)
+    calls_for_ever(rig.start("watchdog"), lambda _: [ToolCall("read", {})], 45)
     stopped = rig.run()
     assert not stopped.finished
     assert rig.finish(rig.send("Try again.", stopped.session_id)).finished

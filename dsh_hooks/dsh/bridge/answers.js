@@ -5,6 +5,7 @@
 const SAMPLE_INTERVAL_MS = 2000
 const SAMPLE_LENGTH = 16_000
 const ECHO_MESSAGES = 20
+const AUTOMATIC_ID_PREFIX = 'dsh-hooks-'
 const STOP_REASON = /[{,]\s*"(?:stop_reason|finish_reason|finishReason)"\s*:\s*"(\w{1,60})"/g
 /** @type {Record<string, string>} */
 const PARTS = { reasoning: 'reasoning', text: 'text', 'tool-call': 'arguments' }
@@ -12,11 +13,18 @@ const PARTS = { reasoning: 'reasoning', text: 'text', 'tool-call': 'arguments' }
 /**
  * @typedef {{ code: string, message: string }} Failure
  * @typedef {{ type: string, text?: string, id?: string, name?: string }} Block
- * @typedef {{ role: string, content: Block[] }} Message
+ * @typedef {{ id: string, source?: { kind: string }, isError?: boolean, content: Block[] }} Message
  */
 
 /** @param {Block[]} content */
 const textOf = (content) => content.map((block) => block.text ?? '').join('')
+
+/**
+ * What the user wrote or a tool found. A report of a failed sub-agent may hold the relay's own error.
+ * @param {Message} message
+ */
+const isMaterial = ({ id, source, isError }) =>
+  source?.kind === 'tool' ? !isError : source?.kind === 'user' && !id.startsWith(AUTOMATIC_ID_PREFIX)
 
 /** @param {Block} block */
 const isNameless = ({ type, id, name }) => type === 'tool-call' && !(id && name)
@@ -162,7 +170,7 @@ export class Watch {
 
   #isEchoed() {
     const text = this.text.trim()
-    const recent = this.#options.messages.slice(-ECHO_MESSAGES).filter(({ role }) => role !== 'assistant')
+    const recent = this.#options.messages.slice(-ECHO_MESSAGES).filter(isMaterial)
     return text !== '' && recent.some(({ content }) => textOf(content).includes(text))
   }
 }
