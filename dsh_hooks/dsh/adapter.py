@@ -84,7 +84,7 @@ class Adapter:
             **answer_handlers(self.host.answers, self.harness, self._requests, self._read_request),
         }
         if self._start_plugins:
-            self.host.plugins.start()
+            self.host.start()
         self._ping(None)
         self.ready.set()
 

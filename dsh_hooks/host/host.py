@@ -1,5 +1,6 @@
 """The host: a harness tells it what happens, hooks decide, and it does the waiting."""
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
@@ -90,6 +91,7 @@ class Host:
         self._steps = Steps()
         self._faults = faults
         self._manager = PluginManager(tracer(trace))
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._settings_in_force: dict[str, object] = {}
         self._checked_at = self.clock.now()
         sources = installed() if plugins is None else plugins
@@ -112,8 +114,12 @@ class Host:
             activity=self.activity,
         )
 
-    async def __aenter__(self) -> Self:
+    def start(self) -> None:
+        self._loop = asyncio.get_running_loop()
         self.plugins.start()
+
+    async def __aenter__(self) -> Self:
+        self.start()
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -132,8 +138,9 @@ class Host:
         before = self._settings_in_force
         self._settings_in_force = {n: each.value for n, each in self.settings.sections.items()}
         for name, value in self._settings_in_force.items():
-            if before.get(name, value) is not value and before[name] != value:
-                self.emit(SettingsChanged(name))
+            if self._loop and before.get(name, value) is not value and before[name] != value:
+                # On the loop, so that a receiver may spawn work whoever saved the settings.
+                self._loop.call_soon(self.emit, SettingsChanged(name))
 
     @property
     def hook(self) -> Any:

@@ -3,7 +3,6 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Generator
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -14,11 +13,9 @@ from dsh_hooks import (
     Decision,
     Defer,
     Failure,
-    HarnessError,
     Outcome,
     Request,
     RequestConfig,
-    RequestFailed,
     Rest,
     Retry,
     Session,

@@ -64,7 +64,7 @@ class Diagnosis:
     async def _find(self) -> Cause:
         passes = self._experiments.passes
         trouble = await probe(self._context, self._request.session.id)
-        # Some relays refuse any request that has no tools, so a probe's own failure may mean nothing.
+        # Some relays refuse whatever has no tools, so a probe's own failure may mean nothing.
         if trouble and trouble.code == self._failure.code != "INVALID_REQUEST":
             return Verdict.ROUTE_DOWN
         if not await passes(FRESH):
@@ -120,44 +120,46 @@ class Diagnosis:
 
     async def _size(self) -> Cause | None:
         tokens, experiments = self._request.tokens, self._experiments
+        waited_out = self._shared_budget and self._lasted >= CROWDED_FOR
+        if waited_out:  # The experiments so far have drawn on the limit, so let it fill up again.
+            await self._context.clock.sleep(REFILL)
+            if await experiments.passes(AS_IT_WAS):
+                return Verdict.PASSES_NOW
         if await experiments.passes(Variant(padded_to=tokens)):
             return None
-        fixed = tokens - self._request.history_tokens
         before = self._route.largest_below(tokens)
-        # Sizes just above one that has passed before would tell little more than that one does.
-        sizes = {int(tokens * share) for share in SHARES_TO_TRY} | {before, fixed}
-        for fits in sorted(
-            (n for n in sizes if n >= fixed and not before < n < 1.2 * before), reverse=True
-        ):
-            if await experiments.passes(Variant(padded_to=fits)):
-                break
-        else:
+        if (fits := await self._largest_that_passes(before)) is None:
             return Verdict.UNCLEAR
         if self._shared_budget:
-            return TooLarge(fits) if await self._is_not_crowding(fits, before) else Verdict.UNCLEAR
+            # If what passed before is refused too, the key is crowded, or its limit has fallen.
+            as_before = fits >= 0.7 * before
+            long_enough = waited_out and (as_before or self._lasted >= 6 * CROWDED_FOR)
+            if long_enough and self._failure.code != "QUOTA":
+                return TooLarge(fits)
+            if not (as_before and await self._has_room_for_more(fits)):
+                return Verdict.UNCLEAR
         await experiments.confirm(Variant(padded_to=fits))
         return TooLarge(fits)
 
-    async def _is_not_crowding(self, fits: int, before: int) -> bool:
-        """Whether a rate limit refuses the request for its size, and not for want of room."""
-        experiments, smaller = self._experiments, Variant(padded_to=fits)
-        # If what passed before is refused too, the key is crowded, or else its limit has fallen.
-        as_before = fits >= 0.7 * before
+    async def _largest_that_passes(self, before: int) -> int | None:
+        tokens = self._request.tokens
+        fixed = tokens - self._request.history_tokens
+        sizes = {int(tokens * share) for share in SHARES_TO_TRY} | {before, fixed}
+        for size in sorted(sizes, reverse=True):
+            # A size just above one that has passed before would tell little more than that does.
+            worth_trying = size >= fixed and not before < size < 1.2 * before
+            if worth_trying and await self._experiments.passes(Variant(padded_to=size)):
+                return size
+        return None
+
+    async def _has_room_for_more(self, fits: int) -> bool:
+        """Room for several smaller requests at once would have been room for the refused one."""
         more = self._request.tokens // max(fits, 1)
-        if as_before and more <= MOST_IN_A_BURST:
-            # Room for several smaller requests at once would have been room for this one.
-            while more and await experiments.passes(smaller):
-                more -= 1
-            if not more:
-                await experiments.confirm(smaller)
-                return True
-        if self._failure.code == "QUOTA" or self._lasted < CROWDED_FOR * (1 if as_before else 6):
+        if more > MOST_IN_A_BURST:
             return False
-        # Only time can tell. The experiments have drawn on the limit, so let it fill up again.
-        await self._context.clock.sleep(REFILL)
-        if await experiments.passes(AS_IT_WAS):
-            raise Interrupted(Verdict.PASSES_NOW)
-        return await experiments.passes(smaller)
+        while more and await self._experiments.passes(Variant(padded_to=fits)):
+            more -= 1
+        return not more
 
 
 def _changes(items: Sequence[Item], mend: Mend) -> list[Change]:
