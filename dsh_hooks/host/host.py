@@ -44,6 +44,7 @@ from dsh_hooks.model.values import (
     SessionEvent,
     TurnEnd,
 )
+from dsh_hooks.settings.fields import about
 from dsh_hooks.settings.files import dsh_home
 from dsh_hooks.settings.store import PluginSettings, SettingsStore
 from dsh_hooks.signals import GaveUp, Remedied, SettingsChanged, Waiting
@@ -364,4 +365,4 @@ class Host:
         self.journal.turn_end(session, end)
         self.hook.turn_end(session=session, end=end)
         if end.failure and not end.stop_reason and not self.activity.has_work(session.id):
-            self.emit(GaveUp(session.id, f"{end.failure.code}: {end.failure.message}"))
+            self.emit(GaveUp(session.id, about(end.failure.code, end.failure.message)))

@@ -4,6 +4,7 @@ from typing import Any
 
 from dsh_hooks.model.context import Context
 from dsh_hooks.model.harness import HarnessError, RequestFailed
+from dsh_hooks.model.text import bilingual
 from dsh_hooks.model.values import Failure, RequestConfig
 
 TIMEOUT = 60
@@ -25,7 +26,9 @@ async def probe(
         except RequestFailed as error:
             failure = error.failure
         except TimeoutError:
-            return Failure("TIMEOUT", f"no answer within {TIMEOUT} s")
+            return Failure(
+                "TIMEOUT", bilingual("no answer within {s} s", "{s} 秒内没有回应", s=TIMEOUT)
+            )
         except HarnessError as error:
             return Failure("NOT_SENT", str(error))
         else:

@@ -8,15 +8,16 @@ import { estimate } from './size.js'
 import { carryOver } from './steering.js'
 import { Tap, listen } from './tap.js'
 
-const failureToHost = ({ code, message, status, providerRetryAfterMs }) => ({
+const failureToHost = ({ code, message, messageZh, status, providerRetryAfterMs }) => ({
   code,
   message,
+  messageZh,
   status,
   retryAfter: providerRetryAfterMs > 0 ? providerRetryAfterMs / 1000 : null,
 })
 
 export function failureToDsh({ code, message, status, retryAfter }, original = {}) {
-  const { providerRetryAfterMs: _unbelieved, ...kept } = original
+  const { providerRetryAfterMs: _unbelieved, messageZh: _ours, ...kept } = original
   return {
     ...kept,
     code,
@@ -82,7 +83,7 @@ export function forwardRequests(bridge) {
       }
       if (admission?.deadline) {
         deadline = setTimeout(() => {
-          timedOut = { code: 'TIMEOUT', message: `no data arrived within ${admission.deadline} s` }
+          timedOut = { code: 'TIMEOUT', message: `no data arrived within ${admission.deadline} s`, messageZh: `${admission.deadline} 秒内没有收到数据` }
           tap.abort(new Error(timedOut.message))
         }, admission.deadline * 1000)
       }
