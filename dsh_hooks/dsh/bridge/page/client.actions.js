@@ -57,7 +57,7 @@ window.__ModuleLoader__.load({
         if (yes && (await post({ sessionId: session.id }))) onMigrated?.()
         setStage()
       }
-      const question = `${t('migrate.question', { title: session?.displayTitle })} ${t(`migrate.${mode ?? 'auto'}`)}`
+      const question = t('migrate.question', { title: session?.displayTitle, where: t(`migrate.${mode ?? 'auto'}`) })
       return h(
         Fragment,
         null,

@@ -166,7 +166,7 @@ window.__ModuleLoader__.load({
       const id = useId()
       const label = localize(field.label)
       const range = isNumber(field) && rangeOf(t, field)
-      const help = [localize(field.help), range && t('range', { range })].filter(Boolean).join(' ')
+      const help = [localize(field.help), range && t('range', { range })].filter(Boolean).join(' ').replace('。 ', '。')
       const input = {
         id,
         value: draft,

@@ -26,7 +26,7 @@ window.__ModuleLoader__.load({
       migrate: ['Migrate…', '迁移…'],
       'migrate.hint': ['Go on with this task from a handoff', '用交接文档继续此任务'],
       'migrate.title': ['Migrate this task?', '迁移此任务？'],
-      'migrate.question': ['The model gets a handoff of “{title}” in place of the whole history.', '模型将改用“{title}”的交接文档，不再读取完整历史。'],
+      'migrate.question': ['The model gets a handoff of “{title}” in place of the whole history. {where}', '模型将改用“{title}”的交接文档，不再读取完整历史。{where}'],
       'migrate.auto': ['The task moves to a new session, unless it has sub-agents, jobs or a goal under way.', '任务将移至新会话；若有子代理、后台任务或目标在进行，则留在本会话。'],
       'migrate.new-session': ['The task moves to a new session.', '任务将移至新会话。'],
       'migrate.in-place': ['The task stays in this session.', '任务留在本会话。'],
