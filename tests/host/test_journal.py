@@ -204,3 +204,26 @@ def test_a_newer_releases_journal_is_left_alone(tmp_path, caplog):
     journal.close()
     assert database.path.read_bytes() == before
     assert caplog.text.count("has version 99") == 1
+
+
+OUT_OF_ROOM = """
+import resource, sys
+from pathlib import Path
+from dsh_hooks.host.journal import Journal
+from dsh_hooks.model.clock import Clock
+from dsh_hooks.signals import GaveUp
+journal, limits = Journal(Path(sys.argv[1]), Clock()), resource.getrlimit(resource.RLIMIT_FSIZE)
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+journal.observe(GaveUp("a", "no"))
+assert not journal._writer.flush() and not journal._writer.flush()
+resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+journal.close()
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="limits the size of files")
+def test_what_found_no_room_is_written_once_there_is_some(tmp_path):
+    command = [sys.executable, "-c", OUT_OF_ROOM, tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
+    assert done.stderr.count("cannot be written") == 1
+    assert said(stored(tmp_path)) == [("stopped", "done", 0)]

@@ -7,7 +7,7 @@ from importlib.resources import files
 from dsh_hooks.cli.overnight.summary import Summary, TaskSummary
 from dsh_hooks.cli.overnight.text import HEADINGS, advice, figures, totals
 from dsh_hooks.cli.overnight.words import clock, span
-from dsh_hooks.host.journal.runs import without_secrets
+from dsh_hooks.model.secrets import redact
 from dsh_hooks.model.text import clip, printable_lines
 
 TICKS = 4
@@ -66,7 +66,7 @@ def _task(summary: TaskSummary, timeline: _Timeline) -> str:
 </summary><div>
 {_block("Answer", task.progress.answer)}
 {events and f"<h3>Recoveries</h3><ul>{events}</ul>"}
-{_block("Task", clip(without_secrets(plan.prompt), MAX_PROMPT_LENGTH))}
+{_block("Task", clip(redact(summary.prompt), MAX_PROMPT_LENGTH))}
 <p>{escape(f"{plan.provider}/{plan.model}, in {plan.cwd}")}</p>
 </div></details>"""
 

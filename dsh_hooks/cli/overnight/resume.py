@@ -79,8 +79,6 @@ def _check_surroundings(options: RunOptions) -> None:
 def _prepare(run: Run) -> None:
     run.tasks = [task if task.finished else _restored(task) for task in run.tasks]
     left = [task for task in run.tasks if not task.finished]
-    for task in left:
-        task.progress.state, task.progress.cause = "queued", None
     say(f"Resuming run {run.id}: {len(left):,} of {count(len(run.tasks), 'task')} to go.")
 
 

@@ -38,7 +38,6 @@ class Runner:
         self._queue = deque(task for task in run.tasks if not task.finished)
         self._deaths = 0
         """How often dsh has died since a task last came to its end."""
-        self._out_of_time = False
         self._last_errors: dict[Task, str | None] = {}
         self._show: Show
 
@@ -47,14 +46,15 @@ class Runner:
         with progress(self._follower, self._run.tasks) as self._show:
             try:
                 await _first_of(self._work_through_deaths(), self._keep_saving(), self._deadline())
-            finally:
-                self._stop("the deadline passed" if self._out_of_time else "interrupted")
+            except asyncio.CancelledError:
+                self._stop("interrupted")
+                raise
+            self._stop("the deadline passed")  # Otherwise, no task is left to stop.
 
     async def _deadline(self) -> None:
         """In short naps, because a timer stands still while the machine is suspended."""
         while (left := (self._run.options.deadline or math.inf) - time.time()) > 0:
             await asyncio.sleep(min(left, 1))
-        self._out_of_time = True
 
     async def _work_through_deaths(self) -> None:
         while self._queue:
@@ -64,11 +64,11 @@ class Runner:
                 if not self.began:
                     raise
                 complaint = str(error)
-            self._requeue(DSH_DIED)
+            cause = f"{DSH_DIED}: {complaint}" if complaint else DSH_DIED
+            self._requeue(cause)
             self._deaths += 1
             if self._queue and self._deaths > self._run.options.restarts:
-                detail = f": {complaint}" if complaint else ""
-                self._stop(f"{DSH_DIED}{detail}")
+                self._stop(cause)
             elif self._queue:
                 self._show("dsh exited, and is started again")
                 await asyncio.sleep(RESTART_PAUSE * (self._deaths - 1))
@@ -124,6 +124,10 @@ class Runner:
             except PeerError as error:
                 raise DshError(f"{task.label}: {error}") from None
         self.began = True
+        for task in self._queue:
+            if task.progress.cause or task.progress.state != "queued":
+                task.progress.state, task.progress.cause = "queued", None
+                self._recorder.save(task)
         worker = Worker(sessions, self._follower, self._run.options, self._changed)
         at_once = min(self._run.options.jobs, len(self._queue))
         takes_turns = at_once < len(self._queue)
@@ -185,10 +189,10 @@ class Runner:
 
     def _stop(self, cause: str) -> None:
         """End the run. Every task that is not over can be resumed."""
-        waiting = list(self._queue)
         self._requeue(cause)
-        for task in waiting:
-            task.progress.cause = clip(redact(cause), MAX_CAUSE_LENGTH)
+        masked = clip(redact(cause), MAX_CAUSE_LENGTH)
+        for task in self._queue:
+            task.progress.cause = task.progress.cause or masked
             self._recorder.save(task)
         self._queue.clear()
 

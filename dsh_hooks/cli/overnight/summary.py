@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from attrs import Factory, define
 
 from dsh_hooks.cli.overnight.words import count
 from dsh_hooks.host.journal.history import History, Recovery, Usage
-from dsh_hooks.host.journal.runs import Run, Task, without_secrets
+from dsh_hooks.host.journal.runs import Run, Task, secret_masker
 from dsh_hooks.model.secrets import redact
 from dsh_hooks.model.text import printable
 
@@ -21,6 +22,8 @@ KILLED = "the run was killed, or its machine went down"
 @define
 class TaskSummary:
     task: Task
+    prompt: str
+    """Without the environment's credentials."""
     outcome: str
     cause: str | None
     spans: list[Interval]
@@ -30,10 +33,9 @@ class TaskSummary:
     recoveries: list[Recovery] = Factory(list)
     advice: str | None = None
 
-    @property
+    @cached_property
     def title(self) -> str:
-        plan = self.task.plan
-        return plan.name or printable(redact(without_secrets(plan.prompt.lstrip()[:1000]))[:60])
+        return self.task.plan.name or printable(redact(self.prompt.lstrip()[:1000])[:60])
 
     @property
     def waiting(self) -> float:
@@ -69,7 +71,8 @@ class Summary:
 
 def summarise(run: Run, history: History | None, *, under_way: bool) -> Summary:
     """Raises `JournalError`. Without `history` there are no tokens, waits or recoveries."""
-    tasks = [_own_part(task, under_way) for task in run.tasks]
+    mask = secret_masker()
+    tasks = [_own_part(task, mask(task.plan.prompt), under_way) for task in run.tasks]
     by_session = {session: each for each in tasks for session in each.task.progress.sessions}
     if history is not None:
         for usage in history.usage_of(by_session):
@@ -84,9 +87,10 @@ def summarise(run: Run, history: History | None, *, under_way: bool) -> Summary:
     return Summary(run, under_way, tasks)
 
 
-def _own_part(task: Task, under_way: bool) -> TaskSummary:
+def _own_part(task: Task, prompt: str, under_way: bool) -> TaskSummary:
     progress = task.progress
-    summary = TaskSummary(task, progress.state, progress.cause, [(a, b) for a, b in progress.spans])
+    spans = [(start, end) for start, end in progress.spans]
+    summary = TaskSummary(task, prompt, progress.state, progress.cause, spans)
     if progress.state == "queued":
         idle = "stopped" if progress.spans else "not started"
         summary.outcome = "queued" if under_way else idle
@@ -172,7 +176,7 @@ def as_json(summary: Summary) -> dict[str, Any]:
 def _task_as_json(summary: TaskSummary) -> dict[str, Any]:
     task, plan, progress = summary.task, summary.task.plan, summary.task.progress
     return {
-        "task": without_secrets(plan.prompt),
+        "task": summary.prompt,
         "finished": task.finished,
         "answer": progress.answer if task.finished else progress.answer or None,
         "cause": summary.cause,

@@ -4,6 +4,7 @@
 import { StringDecoder } from 'node:string_decoder'
 
 const COMMAND = '{"method": "dsh-hooks.command"'
+const CLOSES_BETWEEN_MARKS = 50
 
 /** @typedef {{ sessionId: string }} Addressed */
 /** @typedef {{ provider: string, model: string }} Route */
@@ -46,6 +47,21 @@ export function serveTasks(bridge, announce, pluginsDone) {
   function hasTask({ events, outline }) {
     const logged = events.filter(({ type }) => type === 'user/message').map(({ data }) => data)
     return [...logged, ...outline.queued].some(({ source }) => source.kind === 'user')
+  }
+
+  let closed = 0
+  /** @type {unknown[]} */
+  let cacheMarks = []
+  /**
+   * dsh writes its cache of sessions one at a time, and holds each session until then. Where tasks
+   * end faster than that, they wait here for the last mark but one, and memory stays flat.
+   * @param {unknown} session
+   */
+  function keepUpWithCache(session) {
+    if (++closed % CLOSES_BETWEEN_MARKS === 0) {
+      cacheMarks = [cacheMarks[1], ctx.get('sessionProjectionCache')?.write(session).catch(() => {})]
+    }
+    return cacheMarks[0]
   }
 
   /** @type {Record<string, (params: any) => unknown>} */
@@ -96,6 +112,7 @@ export function serveTasks(bridge, announce, pluginsDone) {
       const agent = ctx.agents.get(sessionId)
       ours.delete(sessionId)
       if (agent === undefined) return
+      await keepUpWithCache(agent.session)
       await ctx.get('subagents')?.drainDescendants([agent])
       await bridge.stateOf(agent).dispose?.()
     },

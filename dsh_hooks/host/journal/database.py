@@ -68,6 +68,7 @@ class Database:
             if not self.path.exists():
                 self.path.touch(mode=0o600)
             with self._connect(LOCK_TIMEOUT) as connection:
+                connection.execute("PRAGMA secure_delete = ON")
                 connection.execute("BEGIN IMMEDIATE")
                 if self._version(connection) == 0:
                     for table in (*TABLES, f"PRAGMA user_version = {VERSION}"):

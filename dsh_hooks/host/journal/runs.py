@@ -146,17 +146,17 @@ class RunRecorder:
         self._run = run
         self._database = runs.database
         self._writer = Writer(runs.database, warn)
+        self._hide = _secret_hider()
 
     def save_all(self) -> None:
-        run, hide = self._run, _secret_hider()
-        for task in run.tasks:
-            plan = json.dumps(asdict(_change_texts(task.plan, hide)))
-            row = [run.id, task.number, plan]
-            self._writer.put(("plan", task), ("REPLACE INTO tasks VALUES (?, ?, ?)", row))
+        for task in self._run.tasks:
+            self._save_plan(task, self._hide)
             self.save(task)
         self._save_run()
 
     def save(self, task: Task, *, urgent: bool = False) -> None:
+        if task.finished:  # Its words are never sent again, so a wrong guess at a key does no harm.
+            self._save_plan(task, redact)
         row = [self._run.id, task.number, json.dumps(asdict(task.progress))]
         self._writer.put(task, ("REPLACE INTO progress VALUES (?, ?, ?)", row), urgent=urgent)
 
@@ -188,6 +188,10 @@ class RunRecorder:
             self.save_all()
         self._remove_old_locks()
         return self._writer.close()
+
+    def _save_plan(self, task: Task, hide: Callable[[str], str]) -> None:
+        row = [self._run.id, task.number, json.dumps(asdict(_change_texts(task.plan, hide)))]
+        self._writer.put(("plan", task), ("REPLACE INTO tasks VALUES (?, ?, ?)", row))
 
     def _save_run(self) -> None:
         run = self._run
@@ -233,6 +237,7 @@ def with_secrets(plan: TaskPlan) -> TaskPlan:
     )
 
 
-def without_secrets(text: str) -> str:
-    """A prompt or check, stored or not, for showing."""
-    return redact(_SECRET_NAME.sub(MASK, text), guess=False)
+def secret_masker() -> Callable[[str], str]:
+    """Gives a function that makes a prompt fit to show, whether or not it was stored."""
+    hide = _secret_hider()
+    return lambda text: _SECRET_NAME.sub(MASK, hide(text))

@@ -142,3 +142,15 @@ def test_finished_runs_do_not_push_out_an_unfinished_one(monkeypatch):
     runs = Runs(dsh_home())
     assert runs.ids() == [short[4].id, short[3].id, night.id]
     assert runs.database.read("SELECT count() FROM tasks") == [(3,)]
+
+
+def test_a_finished_task_keeps_no_key_of_any_kind():
+    options = RunOptions("sdk", ".", 1, None, None, 3, 60, 5)
+    task = Task(1, TaskPlan("", "Use sk-1234567890abcdefgh1234. " + "word " * 5000, ".", "a", "b"))
+    recorder = RunRecorder(runs := Runs(dsh_home()), Run(options, [task]), pytest.fail)
+    recorder.save_all()
+    recorder.flush()
+    task.progress.state = "finished"
+    recorder.save(task)
+    recorder.close()
+    assert b"sk-1234" not in runs.database.path.read_bytes()

@@ -14,8 +14,9 @@ import pytest
 
 from dsh_hooks.cli.overnight.worker import GO_ON
 from dsh_hooks.host.journal.database import Database
+from dsh_hooks.host.journal.history import History
 from dsh_hooks.testing import Answer, Status, ToolCall, file_task, provider_rows
-from support import eventually, limit_above_first_request, reopen_all, steps
+from support import eventually, hosts_of, limit_above_first_request, reopen_all, steps
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and a POSIX shell")
 MINIMAL = ("--profile", "sdk-minimal")
@@ -260,3 +261,34 @@ def test_however_often_a_batch_is_killed_it_finishes_and_repeats_no_step(fast, p
         assert any(found and GO_ON in after for _, found, after in told)
     sessions = [each for task in json.loads(done.stdout)["tasks"] for each in task["sessions"]]
     assert set(reopen_all(machine)) >= set(sessions)
+
+
+@pytest.mark.slow
+def test_a_pending_continue_survives_the_hosts_death(machine):
+    (machine.home / "dsh-hooks.json").write_text('{"disabled": ["reconnect", "provider-policy"]}')
+    machine.provider.script(Status(429, "slow down", {"retry-after": "15"}))
+    history = History(Database(machine.home))
+    with machine.spawn("run", "--json", "Say ok.") as process:
+        eventually(lambda: [each for each in history.latest(9) if each.kind == "continue"])
+        hosts_of(process)[0].kill()
+        stdout, _ = process.communicate(timeout=120)
+    (task,) = json.loads(stdout)["tasks"]
+    assert (process.returncode, task["answer"]) == (0, "ok")
+    assert [each["outcome"] for each in task["recoveries"]][-2:] == ["cut-off", "sent"]
+    assert machine.provider.calls[1].at - machine.provider.calls[0].at >= 15
+
+
+@posix
+@pytest.mark.slow
+def test_when_only_the_command_is_killed_its_tool_ends_and_the_model_is_told(machine):
+    sleep = ToolCall("bash", {"command": "touch begun; sleep 300", "description": "Wait"})
+    machine.provider.model = lambda call: (
+        Answer("Told.") if GO_ON in call.conversation else Answer("", (sleep,))
+    )
+    with machine.spawn("run", *MINIMAL, "Wait.") as process:
+        eventually((machine.cwd / "begun").exists)
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+    assert machine.cli("resume").stdout == "Told.\n"
+    assert "sleep 300" in machine.provider.calls[-1].conversation
+    eventually(lambda: all(not each.is_running() or each.status() == "zombie" for each in family))
