@@ -69,7 +69,8 @@ def remedy(
         return stop
     # The model is at fault more often than the provider, so the first resend does not wait.
     wait = backoff(count - 2, 1, LONGEST_WAIT) if count > 1 else 0
-    retry = Retry(max(wait, min(problem.retry_after or 0, LONGEST_WAIT)), earliest=wait)
+    stated = min(problem.retry_after or 0, LONGEST_WAIT)
+    retry = Retry(max(wait, stated), max_retries=problem.attempts - 1, earliest=stated)
     if count not in problem.tell_at:
         return retry
 
