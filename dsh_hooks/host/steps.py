@@ -52,8 +52,9 @@ class Steps:
         return step.timeouts if step and same else 0
 
     def finished(self, request: Request, outcome: Outcome) -> None:
-        if request.purpose == "experiment" and outcome.billed:
-            self.of(request).routes[request.route].billed += 1
+        step = self._current.get(request.session.id) if request.purpose == "experiment" else None
+        if step is not None and outcome.billed:
+            step.routes[request.route].billed += 1
         if outcome.failure is not None:
             self.failing_routes.add(request.route)
             if request.purpose == "agent" and outcome.failure.code == "TIMEOUT":

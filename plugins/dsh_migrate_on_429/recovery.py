@@ -180,7 +180,7 @@ class Recovery:
             return TooLarge(route.largest_below(request.tokens))
         if self._context.clock.now() < route.down_until and failure.code in PASSING_CODES:
             return Verdict.ROUTE_DOWN
-        experiments = Experiments(self._context, route, request, failure, self._attempts.codes)
+        experiments = Experiments(self._context, route, request, failure, self._attempts)
         cause = await Diagnosis(
             self._context, experiments, route, request, failure, self._lasted
         ).cause()

@@ -1,10 +1,11 @@
 """Making experiments on one refused request, within a budget, and not believing them once."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from typing import Any
 
 from dsh_hooks import (
     PASSING_CODES,
+    Attempts,
     Context,
     Failure,
     HarnessError,
@@ -20,7 +21,7 @@ AS_IT_WAS = Variant()
 TIMEOUT = 600
 """An experiment waits its turn under a rate limit like any other request."""
 TRIES = 3
-MOST_BILLED = 16
+MOST_BILLED, MOST_BILLED_IN_STEP = 16, 19
 SEARCH_BILLED = 9
 """Past this many billed experiments, a search keeps the smallest change that it has found."""
 TRIED_SINGLY = 24
@@ -49,15 +50,18 @@ class Experiments:
         route: RouteFacts,
         request: Request,
         failure: Failure,
-        codes: Set[str],
+        attempts: Attempts,
     ) -> None:
         self._context = context
         self._route = route
         self._session_id = request.session.id
         self._code = failure.code
-        self._unrelated = PASSING_CODES - codes
+        self._unrelated = PASSING_CODES - attempts.codes
         """A pool words one refusal in several ways, so any code that the step has met is one."""
         self._billed = 0
+        # Where even refusals cost, the step's own attempts and all its diagnoses share one budget.
+        self._most_billed = MOST_BILLED_IN_STEP - attempts.billed if failure.billed else MOST_BILLED
+        self._rounds = 1 + (failure.code in PASSING_CODES) + (0 if failure.billed else route.doubt)
 
     async def passes(self, variant: Variant) -> bool:
         for _ in range(TRIES):
@@ -68,7 +72,7 @@ class Experiments:
         raise Interrupted(Verdict.UNCLEAR)
 
     async def _send(self, variant: Variant) -> Failure | None:
-        if self._billed >= MOST_BILLED:
+        if self._billed >= self._most_billed:
             raise Interrupted(Verdict.UNCLEAR)
         try:
             async with self._context.clock.timeout(TIMEOUT):
@@ -83,7 +87,7 @@ class Experiments:
 
     async def confirm(self, variant: Variant, control: Variant = AS_IT_WAS) -> None:
         """`variant` has passed once. Rule out luck: it must go on passing where `control` fails."""
-        for _ in range(1 + (self._code in PASSING_CODES) + self._route.doubt):
+        for _ in range(self._rounds):
             if await self.passes(control) or not await self.passes(variant):
                 self._route.cast_doubt()
                 raise Interrupted(Verdict.UNCLEAR)
