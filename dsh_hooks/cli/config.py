@@ -51,7 +51,8 @@ def list_settings(plugin: str | None, as_json: bool) -> None:
         click.echo(f"{click.style(printable(section.name), bold=True)}  {_path(section)}")
         for field in _fields(section):
             value, source = _one_line(section.shown(field)), section.sources[field.key]
-            click.echo(f"  {field.key:24} {value:12} {source:8} {_allowed(field)}".rstrip())
+            allowed = printable(_allowed(section, field))
+            click.echo(f"  {field.key:24} {value:12} {source:8} {allowed}".rstrip())
 
 
 @command.command("get")
@@ -151,7 +152,9 @@ def _path(section: PluginSettings) -> str:
     return printable(str(section.path))
 
 
-def _allowed(field: Field) -> str:
+def _allowed(section: PluginSettings, field: Field) -> str:
+    if field.key in section.offered:
+        return f"any of {', '.join(section.offered[field.key])}"
     bounded = field.minimum is not None or field.maximum is not None
     return field.expected if bounded or field.choices else ""
 

@@ -104,6 +104,9 @@ def test_set_and_reset_keep_the_other_keys_of_the_file(home):
         (("set", "maxDelayMs", "30s"), "must be a whole number of at least 1000"),
         (("set", "retryQuota", "perhaps"), "must be true or false"),
         (("set", "reconnect.maxDelay", "5000"), "did you mean reconnect.maxDelayMs?"),
+        (("set", "disabled", "reconect"), "there is no “reconect”; choose from classifier, "),
+        (("set", "rules", '[{"status": 400,}]'), "not valid JSON at line 1, column 1"),
+        (("set", "rules", '[{"status": 400}]'), "(readAs) is missing"),
         (("get", "nobody.enabled"), "has no settings; choose from"),
         (("list", "nobody"), "has no settings; choose from"),
         (("reset", "zzz"), "is not a setting"),
@@ -138,7 +141,7 @@ def test_a_broken_file_is_an_error_and_is_never_overwritten(home):
 
 
 def test_a_disabled_plugin_is_named_as_such(home):
-    config("set", "disabled", "reconnect, coordinator")
+    config("set", "disabled", "reconnect，coordinator")
     assert described("disabled")["value"] == ["reconnect", "coordinator"]
     assert "dsh-hooks.disabled" in config("get", "reconnect.retryQuota", status=1).stderr
 
