@@ -24,6 +24,7 @@ from dsh_hooks.model.text import printable_lines
 from dsh_hooks.settings.files import dsh_home
 
 RELAY_VARIABLE = "DEEPSEEK_BASE_URL"
+NOT_RECORDED = "The journal could not be written, so tokens are missing and `resume` may not work."
 CLAIM_TIMEOUT = 1
 """`report` takes a run's lock for a moment, to see whether anyone has it."""
 
@@ -87,27 +88,29 @@ def attempt(runs: Runs, run: Run, *, new: bool, as_json: bool, html: Path | None
         summary = summarise(run, History(runs.database), under_way=False)
     except JournalError:
         summary = summarise(run, None, under_way=False)
-    _conclude(summary, as_json, html, recorded)
-    sys.exit(0 if run.finished else status)
+    printed = _print_result(summary, as_json)
+    say(text.table(summary))
+    for line in text.causes(summary):
+        say(line, "red")
+    for line in text.advice(summary):
+        say(line, "yellow")
+    say(f"{text.totals(summary)}. {next_step(summary) if recorded else NOT_RECORDED}")
+    if html:
+        write_page(summary, html)
+    sys.exit(0 if run.finished and printed else status)
 
 
-def _conclude(summary: Summary, as_json: bool, html: Path | None, recorded: bool) -> None:
-    """The terminal may be gone or the disk full, and neither may cost the other its report."""
+def _print_result(summary: Summary, as_json: bool) -> bool:
+    """Say whether it could be. If the terminal is gone, the rest of the report still follows."""
     try:
         if as_json:
             print_json(summary)
         else:
             _print_answers(summary.run)
-    finally:
-        say(text.table(summary))
-        for line in text.causes(summary):
-            say(line, "red")
-        for line in text.advice(summary):
-            say(line, "yellow")
-        lost = "The journal lacks this run's end, so tokens are missing and it cannot be resumed."
-        say(f"{text.totals(summary)}. {next_step(summary) if recorded else lost}")
-        if html:
-            write_page(summary, html)
+    except OSError as error:
+        say(f"The answers cannot be printed: {error.strerror}", "red")
+        return False
+    return True
 
 
 def _print_answers(run: Run) -> None:

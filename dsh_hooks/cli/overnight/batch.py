@@ -92,8 +92,8 @@ def _task_files(folder: Path) -> list[Path]:
 
 def _read_task(path: Path) -> str:
     with path.open("rb") as file:
-        text = _read_text(file, MAX_TASK_BYTES)
-    if not text.strip():
+        text = _read_text(file, MAX_TASK_BYTES).rstrip()
+    if not text:
         raise ValueError("it is empty")
     return text
 
@@ -141,6 +141,8 @@ def _parse(path: Path) -> object:
         from dsh_hooks.cli.overnight.yaml_text import parse_yaml
 
         return parse_yaml(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not valid JSON: {error}") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
@@ -164,8 +166,10 @@ def _fields(entry: object) -> dict[str, str]:
             close = get_close_matches(key, KEYS, n=1)
             hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(KEYS)}"
             raise ValueError(f"there is no key {key}; {hint}")
-        if not isinstance(value, str | None) or "\0" in (value or ""):
+        if not isinstance(value, str | None):
             raise ValueError(f"{key} must be text; put it in quotes")
+        if "\0" in (value or ""):
+            raise ValueError(f"{key} holds a NUL character")
     return {key: value for key, value in fields.items() if value and value.strip()}
 
 

@@ -146,6 +146,8 @@ def describe(recovery: Recovery) -> str:
     """One line on what was done, how it came out, and why."""
     outcome = (recovery.outcome or "under way").replace("-", " ")
     match recovery.kind:
+        case "retry" if not recovery.count:
+            done = f"waiting to retry, {outcome}"
         case "retry":
             done = f"{count(recovery.count, 'retry', 'retries')}, {outcome}"
         case "migrated" if recovery.outcome == "done":

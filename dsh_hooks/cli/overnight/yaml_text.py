@@ -21,6 +21,11 @@ def parse_yaml(text: str) -> object:
                 f"line {node.end_mark.line + 1}: YAML takes {lost[1]} for a comment; "
                 "put the value in quotes, or a space after the #"
             )
+        # And `! grep TODO` would lose its `!`, which turns a check into its opposite.
+        if not node.style and text.startswith("!", node.start_mark.index):
+            raise ValueError(
+                f"line {node.start_mark.line + 1}: YAML takes ! for a tag; put the value in quotes"
+            )
         # JSON in a YAML file writes an emoji as two escapes.
         return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 

@@ -59,6 +59,7 @@ def test_the_encoding_and_line_ends_make_no_difference(tmp_path, name, encoding)
         ("- prompt: a\n  prompt: b", "line 2: found duplicate key"),
         ("- {prompt: a, Prompt: b}", "the key prompt twice"),
         ("- prompt: Fix bug #12", "line 1: YAML takes #12 for a comment"),
+        ("- prompt: a\n  check: ! grep TODO", "line 2: YAML takes ! for a tag"),
         ("- prompt: a\n---\n- prompt: b", "line 2"),
         ("- prompt: !!python/name:os.getcwd", "line 1"),
         pytest.param("- " * 5000, "nested too deeply", id="deep"),

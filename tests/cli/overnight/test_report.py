@@ -64,7 +64,7 @@ def test_time_is_split_into_work_and_waits_and_a_kill_is_named():
     assert (task["outcome"], task["workingSeconds"], task["waitingSeconds"]) == ("stopped", 60, 40)
     assert task["cause"].endswith("went down; the last error was SERVER: overloaded")
     assert task["tokens"] == {"input": 200, "cached": 120, "output": 14, "lost": 0}
-    assert "0 retries, cut off: SERVER: overloaded" in cli("report").stdout
+    assert "waiting to retry, cut off: SERVER: overloaded" in cli("report").stdout
 
 
 def test_outside_text_stays_text(tmp_path):

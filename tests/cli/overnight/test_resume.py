@@ -1,6 +1,7 @@
 """Runs on the real dsh that are stopped, killed or bounded, and then taken up again."""
 
 import json
+import os
 import random
 import re
 import signal
@@ -221,8 +222,8 @@ def ledger_keeper(call):
 @posix
 @pytest.mark.slow
 @pytest.mark.parametrize("profile", ["sdk", "sdk-minimal"])
-def test_however_often_a_batch_is_killed_it_finishes_and_repeats_no_step(fast, profile, seed=0):
-    machine = fast
+def test_however_often_a_batch_is_killed_it_finishes_and_repeats_no_step(fast, profile):
+    machine, seed = fast, os.environ.get("KILL_SEED", "0")
     names, last, chance, provider = "abcde", 12, random.Random(f"{profile}{seed}"), machine.provider
     provider.model = ledger_keeper
     limit_above_first_request(provider, 4000)
