@@ -204,10 +204,11 @@ class Recovery:
         if verdict is Verdict.FRESH_REFUSED:
             if self._about_size:
                 return remedies.stop(wording.FRESH_TOO_LARGE)
-            if self._failure.code == "INVALID_REQUEST" or self._lasted > FRESH_REFUSED_FOR:
-                return (
-                    None if self._failure.code == "QUOTA" else remedies.stop(wording.FRESH_REFUSED)
-                )
+            invalid = self._failure.code == "INVALID_REQUEST" and not (
+                self._route.doubt and patient
+            )
+            if invalid or (passing and self._lasted > FRESH_REFUSED_FOR):
+                return remedies.stop(wording.FRESH_REFUSED)
         elif verdict is Verdict.IN_THE_HISTORY and not self._about_size:
             return await remedies.hand_off(
                 self._request.tokens, unless_fresh=wording.OPENING_REFUSED

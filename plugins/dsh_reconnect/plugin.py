@@ -35,8 +35,9 @@ from dsh_reconnect.sleepers import Sleepers
 MINUTE, DAY = 60, 86_400
 BILLED_BEFORE_PROBING = 3
 COMPACTION_RESENDS = 3
-KEY_RESENDS, POOLED_KEY_RESENDS = 5, 20
-"""For a key that has worked; and where it has been refused and then accepted, as by a pool."""
+KEY_RESENDS = 5
+POOL_RESENDS, POOL_LONGEST_WAIT = 20, 5
+"""For a route that has refused a key or a request and then taken it, as a pool of accounts does."""
 Answer = Decision | Defer[Decision] | None
 
 
@@ -64,7 +65,7 @@ class Reconnect:
         """The kind of each failing session's last failure, and how many in a row were of it."""
         self._route_answered: set[str] = set()
         """Sessions whose failure has repeated since a probe passed."""
-        self._pooled_routes: set[str] = set()
+        self._pools: set[tuple[str, Kind]] = set()
 
     @hookimpl
     def plugin_start(self) -> None:
@@ -90,8 +91,8 @@ class Reconnect:
             self._latest[session_id] = kind, run + 1 if kind is before else 1
         elif before is not None:
             self._route_answered.discard(session_id)
-            if before is Kind.KEY and outcome.succeeded:
-                self._pooled_routes.add(request.route)
+            if outcome.succeeded:
+                self._pools.add((request.route, before))
 
     @hookimpl
     def turn_end(self, session: Session) -> None:
@@ -171,18 +172,19 @@ class Reconnect:
     async def _after_probe(self, failed: Failed, rest: Rest[Decision]) -> Decision | None:
         """The provider keeps refusing the key or the request."""
         request, attempts = failed.request, failed.attempts
-        if failed.kind is Kind.KEY:
-            pooled = request.route in self._pooled_routes
-            if attempts.alike <= (POOLED_KEY_RESENDS if pooled else KEY_RESENDS):
-                return self._resend(failed)
-        elif failed.failure.code == OVERFLOW and (compacted := await rest()):
+        pool = request.route, failed.kind
+        if failed.failure.code == OVERFLOW and (compacted := await rest()):
             return compacted
+        if pool in self._pools and attempts.alike <= POOL_RESENDS:
+            return self._retry(failed.failure, min(failed.backoff, POOL_LONGEST_WAIT))
+        if failed.kind is Kind.KEY and attempts.alike <= KEY_RESENDS:
+            return self._resend(failed)
         trouble = await probe(self._context, request.session.id)
         if trouble is None:
-            if failed.kind is Kind.KEY and attempts.alike <= POOLED_KEY_RESENDS:
-                self._pooled_routes.add(request.route)
-            elif request.session.id in self._route_answered:
+            if request.session.id in self._route_answered:
                 return await rest() or self._stop(failed)
+            if failed.kind is Kind.KEY:
+                self._pools.add(pool)
             # The trouble may have ended just now, so the request gets one more try.
             self._route_answered.add(request.session.id)
             return self._retry(failed.failure, self._backoff(0))

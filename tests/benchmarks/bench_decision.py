@@ -8,6 +8,8 @@ import tracemalloc
 from pathlib import Path
 from statistics import median
 
+from attrs import evolve
+
 from dsh_hooks import (
     Failure,
     Host,
@@ -49,7 +51,11 @@ async def decision_microseconds(sessions):
                 host.request_finished(each, Outcome(FAILURES[number % 3]))
             times = []
             for number in range(DECISIONS):
-                asked = (requests[number % sessions], FAILURES[number % 3], POLICY)
+                asked = (
+                    evolve(requests[number % sessions], step=number),
+                    FAILURES[number % 3],
+                    POLICY,
+                )
                 began = time.perf_counter()
                 decision = await host.decide(*asked)
                 times.append(time.perf_counter() - began)

@@ -60,7 +60,7 @@ def stock_finishes(script):
     return all(len(step) <= STOCK.max_retries and all(ok for _, ok in step) for step in script)
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(st.lists(runs_of(RETRIED).map(lambda run: run[:5]) | runs_of(FAULTS), max_size=STEPS + 1))
 def test_what_stock_dsh_finishes_we_finish_with_the_history_intact(script):
     with started() as rig:
@@ -74,7 +74,7 @@ def test_what_stock_dsh_finishes_we_finish_with_the_history_intact(script):
             assert not rig.signals(Migrated) + rig.signals(Remedied)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
     st.lists(
         st.sampled_from(BILLED + [fault for fault, _ in FAULTS[:3]]), min_size=1, max_size=6

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dsh_hooks import (
+    OUTAGE_CODES,
     PASSING_CODES,
     Attempts,
     Context,
@@ -25,6 +26,7 @@ MOST_BILLED, MOST_BILLED_IN_STEP = 16, 19
 SEARCH_BILLED = 9
 """Past this many billed experiments, a search keeps the smallest change that it has found."""
 TRIED_SINGLY = 24
+_BILLED_CODES = PASSING_CODES - OUTAGE_CODES - {"RATE_LIMIT"}
 
 
 class Interrupted(Exception):
@@ -60,7 +62,8 @@ class Experiments:
         """A pool words one refusal in several ways, so any code that the step has met is one."""
         self._billed = 0
         # Where even refusals cost, the step's own attempts and all its diagnoses share one budget.
-        self._most_billed = MOST_BILLED_IN_STEP - attempts.billed if failure.billed else MOST_BILLED
+        costly = failure.billed or attempts.codes & _BILLED_CODES
+        self._most_billed = MOST_BILLED_IN_STEP - attempts.billed if costly else MOST_BILLED
         self._rounds = 1 + (failure.code in PASSING_CODES) + (0 if failure.billed else route.doubt)
 
     async def passes(self, variant: Variant) -> bool:
