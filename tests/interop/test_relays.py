@@ -1,5 +1,6 @@
 """`dsh-hooks run` on the real dsh, through real relays, in real time."""
 
+from itertools import pairwise
 from urllib.parse import urlsplit
 
 import pytest
@@ -96,6 +97,7 @@ class TestLiteLLM:
         machine.provider.latency = lambda call: 0.3
         tasks = run_through(machine, url, *(file_task(n, 3) for n in "abc"), model="narrow")
         assert_done(machine, tasks, "abc")
+        assert all(one.ended_at <= other.at for one, other in pairwise(machine.provider.calls))
         assert sum(task["migrations"] for task in tasks) == 0
 
     def test_a_key_of_its_pool_that_dies_does_not_end_the_task(self, machine, url):

@@ -134,8 +134,7 @@ async def _follow(outcome, contender, clock):
         outcome.cause = task.cause or ""
         if outcome.scene.situation.delegated and outcome.finished and LAST_WORDS not in task.answer:
             # The parent has passed on what it was told of its sub-agent's end.
-            reasons = [each.reason for each in outcome.signalled("GaveUp")]
-            outcome.finished, outcome.cause = False, " ".join([*reasons, task.answer])
+            outcome.finished, outcome.cause = False, task.answer
         outcome.handoffs = len(outcome.signalled("Migrated"))
         outcome.seconds = provider.clock.now() - provider.calls[0].at if provider.calls else 0
         following.cancel()

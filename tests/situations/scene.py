@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable
+from itertools import dropwhile
 from pathlib import Path
 
 from attrs import Factory, define, field, frozen
@@ -99,7 +100,9 @@ class Scene:
             if self.count("parent") == 1:
                 job = {"description": "pages", "prompt": self.task}
                 return Answer("", (ToolCall("subagent", job),))
-            return Answer(f"I have heard this: {json.dumps(call.messages[-1]['content'])}")
+            later = dropwhile(lambda message: message["role"] != "assistant", call.messages)
+            heard = [message["content"] for message in later if message["role"] == "user"]
+            return Answer(f"I have heard this: {json.dumps(heard)}.")
         self.calls.append(call)
         return self.situation.rule(self, call)
 
