@@ -1,6 +1,7 @@
 """The provider's own retry policy, as dsh's `llm-retry` would apply it."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from dsh_hooks import Context, Decision, Defer, Failure, Rest, Retry, RetryPolicy, backoff, hookimpl
 
@@ -19,21 +20,26 @@ def agent_request_error(
     if policy is None:
         return None
     previous = retries.get(context.name, 0)
-    cap = policy.max_delay_ms / 1000
-    stated = failure.retry_after or 0
-
-    def retry(max_retries: int | None) -> Retry:
-        jitter = context.random.uniform(1 - policy.jitter_ratio, 1 + policy.jitter_ratio)
-        own = min(backoff(previous, policy.initial_delay_ms / 1000, cap) * jitter, cap)
-        # A stated wait of a few milliseconds must not turn the backoff off.
-        delay = max(own, stated if stated <= max(cap, KEPT_WAIT) else 0)
-        return Retry(delay, max_retries=max_retries, by=context.name)
-
-    async def downstream_first(rest: Rest[Decision]) -> Decision:
-        return await rest() or retry(None)
-
     if policy.mode == "always":
-        return Defer(downstream_first, "retry, unless a later plugin decides otherwise")
-    if previous >= policy.max_retries or not policy.covers(failure) or stated > cap:
+        retry = _retry(failure, policy, previous, context)
+        return Defer(
+            partial(_downstream_first, retry), "retry, unless a later plugin decides otherwise"
+        )
+    waits_too_long = (failure.retry_after or 0) * 1000 > policy.max_delay_ms
+    if previous >= policy.max_retries or not policy.covers(failure) or waits_too_long:
         return None
-    return retry(policy.max_retries)
+    return _retry(failure, policy, previous, context)
+
+
+def _retry(failure: Failure, policy: RetryPolicy, previous: int, context: Context[None]) -> Retry:
+    cap, stated = policy.max_delay_ms / 1000, failure.retry_after or 0
+    jitter = context.random.uniform(1 - policy.jitter_ratio, 1 + policy.jitter_ratio)
+    own = min(backoff(previous, policy.initial_delay_ms / 1000, cap) * jitter, cap)
+    # A stated wait of a few milliseconds must not turn the backoff off.
+    delay = max(own, stated if stated <= max(cap, KEPT_WAIT) else 0)
+    most = policy.max_retries if policy.mode == "normal" else None
+    return Retry(delay, max_retries=most, by=context.name)
+
+
+async def _downstream_first(retry: Retry, rest: Rest[Decision]) -> Decision:
+    return await rest() or retry

@@ -6,6 +6,7 @@ one plugin's fault must not end the call for the others.
 """
 
 from collections.abc import Callable, Generator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 from attrs import evolve, frozen
@@ -13,6 +14,7 @@ from pluggy import HookImpl
 
 from dsh_hooks.hookspecs import ANSWER_TYPES, WATERFALLS
 from dsh_hooks.host.context import PluginContext
+from dsh_hooks.host.guard import FAULTS, running_plugin
 from dsh_hooks.model.decisions import Defer, Rest
 
 Arguments: TypeAlias = Mapping[str, Any]
@@ -31,6 +33,27 @@ class Asked:
 Tracer: TypeAlias = Callable[[Asked], object]
 
 
+def _caller(impl: HookImpl, context: PluginContext[Any]) -> Callable[[Arguments], Any]:
+    """A function that calls the hookimpl with the arguments that it names."""
+    function, names, optional = impl.function, impl.argnames, impl.kwargnames
+    if "context" in names or optional:
+
+        def call_with_context(arguments: Arguments) -> Any:
+            offered = {**arguments, "context": context}
+            given = (
+                {name: offered[name] for name in optional if name in offered} if optional else {}
+            )
+            return function(*map(offered.__getitem__, names), **given)
+
+        return call_with_context
+    if not names:
+        return lambda _: function()
+    pick = itemgetter(*names)
+    if len(names) == 1:
+        return lambda arguments: function(pick(arguments))
+    return lambda arguments: function(*pick(arguments))
+
+
 class GuardedImpl:
     """One hookimpl. A fault in it is reported, and counts as no answer."""
 
@@ -40,14 +63,21 @@ class GuardedImpl:
         self.plugin = impl.plugin_name
         self.is_wrapper = impl.wrapper
         self._hook = hook
-        self._impl = impl
-        self._context = context
+        self._call = _caller(impl, context)
         self._guard = context.guard
         self._allowed = ANSWER_TYPES.get(hook)
         self._trace = trace
 
     def ask(self, arguments: Arguments) -> Any:
-        return self._guard.call(self._hook, self._ask, arguments)
+        # `Guard.call` written out, since every request passes through here a dozen times.
+        token = running_plugin.set(self.plugin)
+        try:
+            answer = self._call(arguments)
+            return None if answer is None and self._trace is None else self._accept(answer)
+        except FAULTS as error:
+            return self._guard.report(self._hook, error)
+        finally:
+            running_plugin.reset(token)
 
     async def resolve(self, deferred: Defer[Any], rest: Rest[Any]) -> Any:
         """The answer that this hookimpl's `Defer` comes to, or else that of `rest`."""
@@ -69,17 +99,6 @@ class GuardedImpl:
         """Run the rest of a wrapper. If it fails or returns nothing, the inner answer stands."""
         outer = wrapper and self._guard.call(self._hook, self._close, wrapper, inner, of_all)
         return inner if outer is None else outer
-
-    def _call(self, arguments: Arguments) -> Any:
-        impl, context = self._impl, self._context
-        given = [context if name == "context" else arguments[name] for name in impl.argnames]
-        if not impl.kwargnames:
-            return impl.function(*given)
-        offered = {**arguments, "context": context}
-        return impl.function(*given, **{n: offered[n] for n in impl.kwargnames if n in offered})
-
-    def _ask(self, arguments: Arguments) -> Any:
-        return self._accept(self._call(arguments))
 
     def _open(self, arguments: Arguments) -> OpenWrapper:
         wrapper: OpenWrapper = self._call(arguments)
@@ -124,7 +143,7 @@ class Chain:
     def call(self, arguments: Arguments) -> Any:
         """The hook's result. Where a `Defer` is allowed, it is a coroutine that gives it."""
         if self._awaited:
-            return self._decide(arguments)
+            return self._decide(arguments) if self._wrappers else self._decide_from(0, arguments)
         if not self._wrappers:
             return self._ask(arguments)
         opened = [(impl, impl.open(arguments)) for impl in self._wrappers]
@@ -135,7 +154,11 @@ class Chain:
 
     def _ask(self, arguments: Arguments) -> Any:
         if not self._firstresult:
-            return [answer for impl in self._plain if (answer := impl.ask(arguments)) is not None]
+            answers = []
+            for impl in self._plain:
+                if (answer := impl.ask(arguments)) is not None:
+                    answers.append(answer)
+            return answers
         for impl in self._plain:
             if (answer := impl.ask(arguments)) is not None:
                 if self._passed_on is None:

@@ -254,10 +254,8 @@ class Host:
 
     def may_transform(self, session: Session) -> bool:
         """Whether the step after this request, if that succeeds, needs the transforming hooks."""
-        hook = self.hook.may_transform
-        answers = hook(session=session)
-        declined = sum(not impl.wrapper for impl in hook.get_hookimpls()) == answers.count(False)
-        return self.plugins.always_transforms or not declined or any(answers)
+        answers = self._manager.hook.may_transform(session=session)
+        return True in answers or len(answers) < self.plugins.refusals_to_spare_a_step
 
     def first_data_deadline(self, request: Request) -> float | None:
         """How long the request may go without data. It doubles with each timeout in the step."""
@@ -305,13 +303,14 @@ class Host:
             return Retry(by=HARNESS) if await self.harness.recover(request) else None
 
         hook = self.hook
+        retries, attempts = self._steps.count(request, failure, policy, self.clock.now())
         decision: Decision | None = await hook.agent_request_error(
             failure=failure,
             request=request,
             session=request.session,
-            retries=self._steps.of(request).routes[request.route].retries,
+            retries=retries,
             policy=policy and hook.retry_policy(policy=policy),
-            attempts=self._steps.count(request, failure, policy, self.clock.now()),
+            attempts=attempts,
             otherwise=recover,
         )
         return decision
@@ -342,7 +341,7 @@ class Host:
                 *(retries[retry.by], retry.by, retry.delay, cause),
             )
         await self.harness.log_retry(request, failure, retry)
-        return await self._wait_out(request, failure, retry, retries.total())
+        return await self._wait_out(request, failure, retry, sum(retries.values()))
 
     async def _wait_out(self, request: Request, failure: Failure, retry: Retry, count: int) -> bool:
         session_id, cause = request.session.id, printable(failure.message, 200)

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import json
 import logging
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -38,8 +39,9 @@ class Plugins:
         self.refused: dict[str, str] = {}
         self.revision = 0
         """Goes up whenever the plugins or their order may have changed."""
-        self.always_transforms = False
-        """Some plugin changes prompts or requests, and does not say when it will not."""
+        self.refusals_to_spare_a_step: float = 0
+        """How many hookimpls of `may_transform` must answer False. No number does if a plugin
+        changes prompts or requests, and does not say when it will not."""
         self._store = store
         self._make_context = make_context
         self._strict = strict
@@ -72,7 +74,8 @@ class Plugins:
         fresh = sorted(self.sources.keys() - self.active.keys() - self.refused.keys() - {*disabled})
         self._load(fresh)
         transforming = {*self.names("system_prompt_assemble"), *self.names("agent_request")}
-        self.always_transforms = not transforming <= {*self.names("may_transform")}
+        asked = [impl.plugin for impl in self.manager.chain("may_transform") if not impl.is_wrapper]
+        self.refusals_to_spare_a_step = len(asked) if transforming <= {*asked} else math.inf
         self.revision += 1
         if self._started:
             self.manager.call_only(fresh, "plugin_start")

@@ -1,6 +1,7 @@
 """What has happened so far in each session's current step."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Mapping
 
 from attrs import Factory, define
 
@@ -15,9 +16,11 @@ STOCK_RETRIES = RetryPolicy().max_retries
 class RouteTries:
     """One step's failures and retries on one route."""
 
-    retries: Counter[str] = Factory(Counter)
+    retries: defaultdict[str, int] = Factory(lambda: defaultdict(int))
+    """By plugin."""
     billed: int = 0
-    failures: Counter[str] = Factory(Counter)
+    failed: int = 0
+    failures: dict[str, int] = Factory(dict)
     """By code."""
     first_failed_at: dict[str, float] = Factory(dict)
 
@@ -65,15 +68,15 @@ class Steps:
 
     def count(
         self, request: Request, failure: Failure, policy: RetryPolicy | None, now: float
-    ) -> Attempts:
-        """Add a failure of the step's own request."""
+    ) -> tuple[Mapping[str, int], Attempts]:
+        """Add a failure of the step's own request, and give its retries and attempts so far."""
         tries = self.of(request).routes[request.route]
-        tries.failures[failure.code] += 1
+        alike = tries.failures[failure.code] = tries.failures.get(failure.code, 0) + 1
+        failed = tries.failed = tries.failed + 1
         tries.billed += failure.billed
-        failed, alike = tries.failures.total(), tries.failures[failure.code]
         # Nothing is believed while dsh by itself would still be resending.
         stock = min(policy.max_retries, STOCK_RETRIES) if policy and policy.covers(failure) else 0
-        return Attempts(
+        return tries.retries, Attempts(
             failed=failed,
             billed=tries.billed,
             alike=alike,

@@ -149,8 +149,10 @@ class MigrateOn429:
     @hookimpl
     def may_transform(self, session: Session) -> bool:
         state = self._sessions[session.id]
-        capped = any(route.max_tokens for route in self._routes.values())
-        return bool(state.pinned or state.successor or state.max_tokens or capped)
+        for route in self._routes.values():
+            if route.max_tokens:
+                return True
+        return bool(state.pinned or state.successor or state.max_tokens)
 
     @hookimpl
     def admit_request(self, request: Request, session: Session) -> Hold | Stop | None:
@@ -190,9 +192,10 @@ class MigrateOn429:
     def agent_request_error(
         self, failure: Failure, request: Request, attempts: Attempts
     ) -> Defer[Decision] | None:
-        if not may_be_the_requests_fault(failure, attempts):
-            return None
         route = self._routes[request.route]
+        early = not (attempts.confirmed or route.refusal or failure.code in COUNTED_CODES)
+        if early or not may_be_the_requests_fault(failure, attempts):
+            return None
         recovery = Recovery(self._context, self._runner, route, request, failure, attempts)
         purpose = (
             "if resends fail, find the cause; then lower max_tokens, trim or hand the task off"

@@ -37,7 +37,7 @@ class RouteFacts:
 
     def passed(self, tokens: int, now: float) -> None:
         sizes = self._sizes
-        if not sizes or tokens > sizes[0] or len(sizes) < SIZES_KEPT:
+        if len(sizes) < SIZES_KEPT or tokens > sizes[0]:
             insort(sizes, tokens)
             del sizes[:-SIZES_KEPT]
         if tokens >= self._latest[1] or now - self._latest[0] > 60:
