@@ -14,6 +14,13 @@ from support import limit_above_first_request, reopen_all, steps
 from test_docs import python_blocks
 
 pytestmark = pytest.mark.slow
+# These assert defaults that the changelog lists as changed, and nothing about their own plugin.
+OUTDATED = [
+    "test_a_bad_request_is_not_the_models_fault",  # A 400 is now resent.
+    "test_each_long_spell_of_waiting_is_posted_once[faults2-1]",  # A long wait is confirmed first.
+    "test_each_long_spell_of_waiting_is_posted_once[faults3-2]",
+    "test_an_outage_outlasts_the_librarys_own_limits",  # A stated 1 ms no longer ends the backoff.
+]
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +35,15 @@ def run_tests(folder, release):
     (folder / "pytest.ini").touch()
     paths = os.pathsep.join(map(str, release.glob("contrib/*")))
     run = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "--tb=short"],
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "--tb=short",
+            "-k",
+            f"not ({' or '.join(OUTDATED)})",
+        ],
         cwd=folder,
         env=offline_environment() | {"DSH_HOME": os.environ["DSH_HOME"], "PYTHONPATH": paths},
         capture_output=True,

@@ -21,16 +21,17 @@ from dsh_hooks.host.loading import installed
 from dsh_hooks.host.logs import log
 from dsh_hooks.host.manager import PluginManager
 from dsh_hooks.host.plugins import Plugins
+from dsh_hooks.host.retrying import Retrying
 from dsh_hooks.host.steps import Steps
 from dsh_hooks.host.tasks import Tasks
 from dsh_hooks.host.tracing import tracer
 from dsh_hooks.host.waiting import Activity
 from dsh_hooks.model.clock import Clock, backoff
-from dsh_hooks.model.decisions import Decision, Hold, Postpone, Retry, Stop
+from dsh_hooks.model.decisions import Hold, Postpone, Stop
 from dsh_hooks.model.harness import Harness, HarnessError
 from dsh_hooks.model.routes import Route
 from dsh_hooks.model.secrets import redact
-from dsh_hooks.model.text import bilingual, clip, printable
+from dsh_hooks.model.text import bilingual, clip
 from dsh_hooks.model.values import (
     Action,
     Failure,
@@ -39,7 +40,6 @@ from dsh_hooks.model.values import (
     Request,
     RequestConfig,
     Response,
-    RetryPolicy,
     Session,
     SessionEvent,
     TurnEnd,
@@ -49,7 +49,6 @@ from dsh_hooks.settings.files import dsh_home
 from dsh_hooks.settings.store import PluginSettings, SettingsStore
 from dsh_hooks.signals import GaveUp, Remedied, SettingsChanged, Waiting
 
-HARNESS = "harness"
 REFUSED_CODE = "ABORTED_BY_PLUGIN"
 SETTINGS_CHECK_INTERVAL = 0.1
 LONGEST_DEADLINE = 86_400
@@ -99,6 +98,18 @@ class Host:
         self.plugins = Plugins(
             self._manager, sources, self.settings, self._context_for, strict=faults is not None
         )
+        retrying = Retrying(
+            hook=lambda: self.hook,
+            active=self.plugins.active,
+            harness=harness,
+            clock=self.clock,
+            steps=self._steps,
+            activity=self.activity,
+            give_up=self.give_up,
+        )
+        self.decide = retrying.decide
+        self.agent_request_error = retrying.agent_request_error
+        self.compaction_error = retrying.compaction_error
         self.refresh()
 
     def _context_for(self, name: str, section: PluginSettings | None) -> PluginContext[Any]:
@@ -293,69 +304,6 @@ class Host:
         if outcome.succeeded and request.purpose == "agent":
             self.activity.log.step_succeeded(request.session.id)
         self.hook.request_finished(request=request, session=request.session, outcome=outcome)
-
-    async def decide(
-        self, request: Request, failure: Failure, policy: RetryPolicy | None
-    ) -> Decision | None:
-        """Ask the chain, and after it the harness's own recoveries. Nothing is waited out."""
-
-        async def recover() -> Retry | None:
-            return Retry(by=HARNESS) if await self.harness.recover(request) else None
-
-        hook = self.hook
-        retries, attempts = self._steps.count(request, failure, policy, self.clock.now())
-        decision: Decision | None = await hook.agent_request_error(
-            failure=failure,
-            request=request,
-            session=request.session,
-            retries=retries,
-            policy=policy and hook.retry_policy(policy=policy),
-            attempts=attempts,
-            otherwise=recover,
-        )
-        return decision
-
-    async def agent_request_error(
-        self, request: Request, failure: Failure, policy: RetryPolicy | None
-    ) -> bool:
-        """Decide, wait, and say whether to resend. Cancel the call when the turn is stopped."""
-        step = self._steps.of(request)
-        decision = step.stop or await self.decide(request, failure, policy)
-        if isinstance(decision, Stop):
-            step.stop = decision
-            await self.give_up(request.session.id, decision.reason, decision.by)
-            return False
-        if decision is None or (decision.by == HARNESS and not decision.delay):
-            return decision is not None
-        return await self._back_off(request, failure, decision)
-
-    async def _back_off(self, request: Request, failure: Failure, retry: Retry) -> bool:
-        session_id, cause = request.session.id, printable(failure.message, 200)
-        retries = self._steps.of(request).routes[request.route].retries
-        retries[retry.by] += 1
-        # A wait of minutes is news even if the cause is not.
-        if self.activity.log.is_news(session_id, failure.code + " for long" * (retry.delay > 120)):
-            log.info(
-                "%s: %s on %s, turn %d step %d; retry %d by %s in %.1f s (%s)",
-                *(session_id, failure.code, request.provider, request.turn, request.step),
-                *(retries[retry.by], retry.by, retry.delay, cause),
-            )
-        await self.harness.log_retry(request, failure, retry)
-        return await self._wait_out(request, failure, retry, sum(retries.values()))
-
-    async def _wait_out(self, request: Request, failure: Failure, retry: Retry, count: int) -> bool:
-        session_id, cause = request.session.id, printable(failure.message, 200)
-        if retry.by not in self.plugins.active and retry.by != HARNESS:
-            return False
-        until = self.clock.now() + retry.delay
-        waiting = Waiting(session_id, "retry", retry.by, cause, until, failure.code, count)
-        earliest = failure.retry_after if retry.earliest is None else retry.earliest
-        return await self.activity.back_off(waiting, retry.delay, earliest or 0)
-
-    async def compaction_error(self, request: Request, failure: Failure, failed: int) -> bool:
-        """Decide, wait, and say whether to resend a request for a summary of the history."""
-        retry = await self.hook.compaction_error(request=request, failure=failure, failed=failed)
-        return retry is not None and await self._wait_out(request, failure, retry, failed)
 
     def turn_end(self, session: Session, end: TurnEnd) -> None:
         step = self._steps.end(session.id)

@@ -140,7 +140,7 @@ def test_when_no_model_can_work_the_task_ends_with_its_own_models_failure(rig):
 def test_a_bad_request_is_not_the_models_fault(rig):
     start(rig, {OWN: Status(400)})
     assert not rig.run().finished
-    assert len(rig.provider.calls) == 1
+    assert {call.model for call in rig.provider.calls} == {OWN}
 
 
 def test_a_model_that_passes_probes_and_fails_steps_is_tried_ever_less_often(rig):

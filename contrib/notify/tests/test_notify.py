@@ -108,8 +108,8 @@ def test_giving_up_is_posted_as_inert_text_without_credentials(rig, receiver):
     [
         ([Status(503)] * 8, 0),
         ([Status(503)] * 80, 1),
-        ([Status(429, headers={"retry-after": "900"})] * 2, 1),
-        ([Status(429, headers={"retry-after": "900"}), None] * 2, 2),
+        ([Status(429, headers={"retry-after": "900"})] * 7, 1),
+        ([*[Status(429, headers={"retry-after": "900"})] * 6, None] * 2, 2),
         ([Status(429, headers={"retry-after": "200"}), None] * 2, 0),
     ],
 )

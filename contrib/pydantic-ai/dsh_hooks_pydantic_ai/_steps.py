@@ -108,7 +108,7 @@ class Steps(AbstractCapability[Any]):
     def _assemble(self, step: ModelRequestContext) -> None:
         parts = step.model_request_parameters.instruction_parts or []
         given = translate.prompt_of(parts, self._local.config)
-        prompt = self._harness.host.system_prompt_assemble(self._local.session, given)
+        prompt = self._harness.step_prompt(self._local, given)
         if prompt.sections != given.sections:
             parts = translate.instructions_for(prompt, parts)
             step.model_request_parameters = replace(

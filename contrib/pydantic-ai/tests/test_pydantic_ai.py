@@ -119,9 +119,8 @@ def test_an_empty_answer_is_left_to_the_library_which_prompts_again(rig):
 
 
 def test_an_outage_outlasts_the_librarys_own_limits_on_attempts(rig):
-    rig.start("reconnect").provider.script(
-        None, *[Status(503, headers={"retry-after-ms": "1"})] * 110
-    )
+    rig.start("reconnect", settings={"reconnect": {"maxDelayMs": 1000}})
+    rig.provider.script(None, *[Status(503)] * 110)
     assert rig.ask(file_task("a", 2)).output == "Finished a."
     assert (rig.written, len(rig.retries())) == (files(2), 110)
 
