@@ -2,44 +2,41 @@
 
 import os
 from collections import defaultdict
-from functools import partial
 from itertools import islice
 from typing import Any
 
-from attrs import evolve
-
 from dsh_coordinator.cooldown import Cooldown
-from dsh_coordinator.peers import Peers
-from dsh_coordinator.queue import Queue
-from dsh_coordinator.records import Record, WaitRow
-from dsh_coordinator.route import FORGOTTEN_AFTER
+from dsh_coordinator.pacing.traffic import Sent
+from dsh_coordinator.route import TROUBLE_REMEMBERED_FOR, Route
 from dsh_coordinator.settings import CoordinatorSettings
-from dsh_coordinator.sharing import LEASE, Sharing
-from dsh_coordinator.status import status
-from dsh_coordinator.traffic import Sent
+from dsh_coordinator.sharing.background import LEASE, Sharing
+from dsh_coordinator.sharing.peers import Peers
+from dsh_coordinator.sharing.records import Record, RouteRecord, WaitRow
+from dsh_coordinator.status import cooldowns, status
 from dsh_hooks import (
     Action,
     Context,
-    Decision,
+    Cooldowns,
     Defer,
-    Failure,
     Hold,
     Outcome,
     Postpone,
     Request,
-    Rest,
-    Retry,
     Session,
     SessionEvent,
+    bilingual,
     hookimpl,
 )
-from dsh_hooks.signals import CooldownBegan, Resumed, Waiting
+from dsh_hooks.signals import CooldownBegan, Resumed, SettingsChanged, Waiting
 
 __all__ = ["Coordinator"]
 
 MUTEX_POLL = 0.25
-BACK_IN_LINE_AFTER = 1.0
 MOST_ROUTES, MOST_WAITS_SHARED = 200, 500
+BURST = bilingual("the provider is limiting several sessions", "服务商正在限流多个会话")
+MIGRATED = bilingual("a session has migrated", "有会话刚完成迁移")
+BEGUN_ELSEWHERE = bilingual("another process began a cooldown", "另一个进程开始了冷却")
+MUTEX_HELD = bilingual("another session is migrating", "另一个会话正在迁移")
 
 
 class Coordinator:
@@ -53,42 +50,58 @@ class Coordinator:
         self._waiting: dict[str, Waiting] = {}
         self._migrating: Action | None = None
         self._migrated_at = 0.0
-        self._sharing = Sharing(context, self._tell, self._hear)
+        self._latest = context.clock.now()
+        self._sharing = Sharing(context, self._write_record, self._read_records)
 
     @hookimpl
     def plugin_start(self) -> None:
-        self._context.on(Waiting, self._follow)
-        self._context.on(Resumed, self._follow)
+        self._context.on(Waiting, self._began_to_wait)
+        self._context.on(Resumed, self._resumed)
+        self._context.on(SettingsChanged, self._settings_changed)
         self._sharing.started = True
         self._context.spawn(self._sharing.run)
+
+    def _settings_changed(self, event: SettingsChanged) -> None:
+        if event.plugin == self._context.name:
+            self._sharing.settings_changed()
+            for peers in self._routes.values():
+                peers.route.apply_settings()
+
+    def _now(self) -> float:
+        """The time. If the clock has been set back, so is all that we remember."""
+        now = self._context.clock.now()
+        jump, self._latest = now - self._latest, now
+        if jump < -1:
+            for peers in self._routes.values():
+                peers.route.line.shift(jump)
+                peers.route.stir()
+            for cooldown in self._cooldowns.values():
+                cooldown.shift(jump)
+        return now
 
     # Pacing.
 
     @hookimpl
     def reserve_request(self, request: Request) -> Hold | None:
         self._sharing.poke()
-        queue = self._route(request.provider, request.model).queue
-        return queue.admit(request, self._context.clock.now())
+        return self._peers(request.provider, request.model).route.reserve(request, self._now())
+
+    @hookimpl
+    def request_answering(self, request: Request) -> None:
+        self._peers(request.provider, request.model).route.answering(request)
 
     @hookimpl
     def request_finished(self, request: Request, outcome: Outcome) -> None:
         self._sharing.poke()
-        queue = self._route(request.provider, request.model).queue
-        sent = queue.finish(request, outcome, self._context.clock.now())
+        route = self._peers(request.provider, request.model).route
+        sent = route.finish(request, outcome, self._now())
         if sent is not None and request.purpose == "agent":
             self._count(request.provider, sent)
 
-    @hookimpl(tryfirst=True)
-    def agent_request_error(self, failure: Failure, request: Request) -> Defer[Decision] | None:
-        route = self._routes.get((request.provider, request.model))
-        if route is None or not route.queue.keeps_place(request.session.id):
-            return None
-        return Defer(partial(_back_in_line, max(failure.retry_after or 0, BACK_IN_LINE_AFTER)))
-
     @hookimpl
     def turn_end(self, session: Session) -> None:
-        for route in self._routes.values():
-            route.queue.forget(session.id)
+        for peers in self._routes.values():
+            peers.route.forget(session.id)
 
     @hookimpl
     def session_event(self, session: Session, event: SessionEvent) -> None:
@@ -97,14 +110,27 @@ class Coordinator:
             for cooldown in self._cooldowns.values():
                 cooldown.settle(session.id)
 
-    def _route(self, provider: str, model: str) -> Peers:
-        route = self._routes.get((provider, model))
-        if route is None:
+    def _began_to_wait(self, wait: Waiting) -> None:
+        self._sharing.poke()
+        self._waiting[wait.session_id] = wait
+        if wait.kind == "retry" and wait.until is not None:
+            for peers in self._routes.values():
+                peers.route.line.backs_off(wait.session_id, wait.until, self._now())
+                peers.route.stir()
+
+    def _resumed(self, event: Resumed) -> None:
+        self._sharing.poke()
+        self._waiting.pop(event.session_id, None)
+
+    def _peers(self, provider: str, model: str) -> Peers:
+        peers = self._routes.get((provider, model))
+        if peers is None:
             if len(self._routes) >= MOST_ROUTES:
-                self._routes = {key: kept for key, kept in self._routes.items() if kept.queue.busy}
-            queue = Queue(f"{provider}/{model}", self._context)
-            route = self._routes[provider, model] = Peers(queue, provider, model)
-        return route
+                self._routes = {key: kept for key, kept in self._routes.items() if kept.route.busy}
+            peers = self._routes[provider, model] = Peers(
+                Route(provider, model, self._context, self._now)
+            )
+        return peers
 
     # Cooldowns and the migration mutex.
 
@@ -112,15 +138,18 @@ class Coordinator:
         cooldown = self._cooldowns[provider]
         if sent.fate == "served":
             cooldown.settle(sent.session)
-        elif sent.fate == "refused":
-            settings = self._context.settings
-            if cooldown.is_burst(sent.session, sent.ended, settings):
-                until = sent.ended + settings.global_cooldown_ms / 1000
-                self._cool_down(provider, until, "the provider is limiting several sessions")
+        elif sent.fate == "refused" and cooldown.is_burst(
+            sent.session, sent.ended, self._context.settings, self._waiting
+        ):
+            self._cool_down(provider, sent.ended + self._cooldown_length, BURST)
+
+    @property
+    def _cooldown_length(self) -> float:
+        return self._context.settings.global_cooldown_ms / 1000
 
     def _cool_down(self, provider: str, until: float, reason: str) -> None:
         self._cooldowns[provider].begin(until)
-        if until > self._context.clock.now():
+        if until > self._now():
             self._context.emit(CooldownBegan(provider, self._cooldowns[provider].until, reason))
 
     @hookimpl
@@ -128,7 +157,7 @@ class Coordinator:
         async def ask_the_others(_: object) -> Postpone | None:
             # The record that goes out claims the mutex, so of two rivals one at least backs off.
             await self._sharing.sync_now()
-            live = self._sharing.live(self._context.clock.now())
+            live = self._sharing.live(self._now())
             objection = self._objection(action, any(record.migrating for record in live))
             if objection is None:
                 self._cooldowns[action.provider].settle(action.session.id)
@@ -141,14 +170,13 @@ class Coordinator:
         return Defer(ask_the_others)
 
     def _objection(self, action: Action, mutex_held: bool) -> Postpone | None:
-        context, cooldown = self._context, self._cooldowns[action.provider]
-        left = cooldown.until - context.clock.now()
-        if left > 0 and not action.urgent:
-            objection = Postpone(left, f"{action.provider} is in a cooldown")
+        now, cooldown = self._now(), self._cooldowns[action.provider]
+        if cooldown.until > now and not action.urgent:
+            reason = bilingual("{name} is in a cooldown", "{name} 正在冷却", name=action.provider)
+            objection = Postpone(cooldown.until - now, reason)
         elif mutex_held and action.kind == "migrate":
-            context.log.info("%s is not migrated yet: another session is", action.session.id)
-            delay = MUTEX_POLL * context.random.uniform(0.8, 1.2)
-            objection = Postpone(delay, "another session is migrating")
+            self._context.log.info("%s is not migrated yet: another session is", action.session.id)
+            objection = Postpone(MUTEX_POLL * self._context.random.uniform(0.8, 1.2), MUTEX_HELD)
         else:
             return None
         cooldown.owe(action.session.id)
@@ -160,75 +188,69 @@ class Coordinator:
             return
         self._migrating = None
         if succeeded:
-            self._migrated_at = self._context.clock.now()
-            until = self._migrated_at + self._context.settings.global_cooldown_ms / 1000
-            self._cool_down(action.provider, until, "a session has migrated")
+            self._migrated_at = self._now()
+            self._cool_down(action.provider, self._migrated_at + self._cooldown_length, MIGRATED)
         self._context.spawn(self._sharing.sync_now)
 
     # Other processes.
 
     @hookimpl
+    def current_cooldowns(self) -> Cooldowns:
+        now = self._now()
+        return cooldowns(self._all_records(now), self._cooldown_length, now)
+
+    @hookimpl
     def plugin_status(self) -> dict[str, Any]:
-        now, sharing, settings = self._context.clock.now(), self._sharing, self._context.settings
+        now = self._now()
+        records = self._all_records(now)
+        kind = "redis" if self._context.settings.store_url.strip() else "sqlite"
+        store = {"sharedStore": {"kind": kind, "problem": self._sharing.problem}}
+        return status(records, cooldowns(records, self._cooldown_length, now), now) | store
+
+    def _all_records(self, now: float) -> list[Record]:
+        sharing = self._sharing
         if sharing.started:
             sharing.poke()
         else:
             sharing.exchange(None, now)
             sharing.close()
-        records = [*sharing.records.values(), self._tell(now, every_route=True)]
-        store = {"kind": "redis" if settings.store_url.strip() else "sqlite"}
-        return status(records, settings.global_cooldown_ms, now) | {
-            "sharedStore": store | {"problem": sharing.problem}
-        }
+        return [*sharing.records.values(), self._write_record(every_route=True)]
 
-    def _follow(self, event: Waiting | Resumed) -> None:
-        self._sharing.poke()
-        if isinstance(event, Waiting):
-            self._waiting[event.session_id] = event
-        else:
-            self._waiting.pop(event.session_id, None)
-
-    def _tell(self, now: float, every_route: bool = False) -> Record:
+    def _write_record(self, every_route: bool = False) -> Record:
+        now = self._now()
         waits = islice(self._waiting.values(), MOST_WAITS_SHARED)
-        cooldowns = {name: each.until for name, each in self._cooldowns.items() if each.until > now}
+        ends = {name: each.until for name, each in self._cooldowns.items() if each.until > now}
         routes = tuple(
-            route.tell(now)
-            for route in self._routes.values()
-            if every_route
-            or now - route.queue.troubled_at < FORGOTTEN_AFTER
-            or route.queue.route.known_limit()
-            or route.queue.route.announced
+            peers.write(now)
+            for peers in self._routes.values()
+            if every_route or peers.route.troubled(now) or peers.route.line.known
         )
-        providers = {*cooldowns, *(route.provider for route in routes)}
+        providers = {*ends, *(route.provider for route in routes)}
         return Record(
             os.getpid(),
             now,
             now + LEASE,
             self._migrating is not None,
             self._migrated_at,
-            cooldowns,
+            ends,
             tuple(WaitRow(wait.session_id, wait.kind, wait.cause, wait.until) for wait in waits),
             routes,
             {provider: self._context.harness.account(provider) for provider in providers},
         )
 
-    def _hear(self, records: dict[str, Record], now: float) -> None:
-        heard: defaultdict[Peers, dict[str, Any]] = defaultdict(dict)
+    def _read_records(self, records: dict[str, Record]) -> None:
+        now = self._now()
+        by_route: defaultdict[Peers, dict[str, tuple[RouteRecord, float | None]]]
+        by_route = defaultdict(dict)
         for process, record in records.items():
             for provider, until in record.cooldowns.items():
                 # Processes that saw the same burst differ a little on when it was.
-                if max(now, self._cooldowns[provider].until + 1) < until <= now + FORGOTTEN_AFTER:
-                    self._cool_down(provider, until, "another process began a cooldown")
+                known_until = max(now, self._cooldowns[provider].until + 1)
+                if known_until < until <= now + TROUBLE_REMEMBERED_FOR:
+                    self._cool_down(provider, until, BEGUN_ELSEWHERE)
             for route in record.routes:
                 written_at = record.at if record.lease > now else None
-                heard[self._route(route.provider, route.model)][process] = route, written_at
+                by_route[self._peers(route.provider, route.model)][process] = route, written_at
         for peers in self._routes.values():
-            peers.hear(heard[peers], now, self._count)
-
-
-async def _back_in_line(longest: float, rest: Rest[Decision]) -> Decision | None:
-    """The queue decides when the request goes, so a long backoff would only keep others waiting."""
-    decision = await rest()
-    if isinstance(decision, Retry) and decision.delay > longest:
-        return evolve(decision, delay=longest)
-    return decision
+            for sent in peers.read(by_route[peers], now):
+                self._count(peers.route.provider, sent)

@@ -1,189 +1,169 @@
-"""What is known of one provider and model, and so when a request may go."""
+"""One provider and model: puts its requests in line, and releases them when their time comes."""
 
+import asyncio
 import math
-from bisect import insort
-from collections import deque
+from bisect import bisect_left
+from collections.abc import Callable
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
-from dsh_coordinator import outage as _outage
-from dsh_coordinator.settings import CoordinatorSettings, KnownLimit
-from dsh_coordinator.stated import BELIEVED_FOR, Announced, room_at
-from dsh_coordinator.traffic import MINUTE, Demand, Limit, Sent, Timing, counted_since
-from dsh_hooks import Context
+from dsh_coordinator.pacing import known
+from dsh_coordinator.pacing.announced import read_buckets
+from dsh_coordinator.pacing.costs import CostEstimator
+from dsh_coordinator.pacing.line import Line, Ticket
+from dsh_coordinator.pacing.traffic import INPUT, MINUTE, RESERVED, Fate, Sent, ShownLimit
+from dsh_coordinator.settings import CoordinatorSettings
+from dsh_hooks import OUTAGE_CODES, Context, Hold, Outcome, Request, bilingual
+from dsh_hooks.signals import Waiting
 
-if TYPE_CHECKING:
-    from dsh_coordinator.learner import Learner
-
-LOG_LENGTH = 1200
-LONGEST_QUIET = 62.0
-"""After this long with nothing sent, a limit by the minute has nothing more to give."""
-FORGOTTEN_AFTER = 600.0
-COMPANY_FOR = 180.0
-BOUTS_ALONE = 3
-"""A session on its own is paced once refusals have come back this often after successes."""
-TRANSIT = 0.25
-"""Added to a known limit's window, as requests take varying times to arrive."""
+TROUBLE_REMEMBERED_FOR = 10 * MINUTE
 
 
 class Route:
-    def __init__(self, name: str, context: Context[CoordinatorSettings]) -> None:
-        self.name = name
-        self.log: list[Sent] = []
-        self.running = 0
-        self.outage: _outage.Outage | None = None
-        self._jitter = _outage.Jitter()
-        self.announced: dict[str, Announced] = {}
-        self.refused_at = -math.inf
-        self.limited = False
-        """Refusals have shown a limit. One alone does not."""
-        self.largest_served = 0
-        self.lag = 0.0
-        """How long another process may take to tell us a request's fate."""
+    def __init__(
+        self,
+        provider: str,
+        model: str,
+        context: Context[CoordinatorSettings],
+        now: Callable[[], float],
+    ) -> None:
+        self.provider = provider
+        self.model = model
+        self.name = f"{provider}/{model}"
+        self.line = Line(context.host.wake)
+        self.changed = False
+        """Something has happened that other processes have not been told."""
         self._context = context
-        self._learner: Learner | None = None
-        self._smallest_refused = math.inf
-        self._first_refusal = Sent(0, "", 0, 0)
-        self._several_refused = False
-        self._bouts = 0
-        self.served_at = -math.inf
-        self._refusal_times: deque[float] = deque(maxlen=8)
-        self._surprises = deque([-math.inf] * 2, maxlen=2)
-        self._other_session_at = -math.inf
+        self._now = now
+        self._costs = CostEstimator()
+        self._tickets: dict[str, Ticket] = {}
+        self._stirred = asyncio.Event()
+        self._serving = False
+        self.apply_settings()
 
-    def add(self, sent: Sent) -> None:
-        log = self.log
-        if log and log[-1].session != sent.session:
-            self._other_session_at = log[-1].at
-        if len(log) >= LOG_LENGTH * 1.25:
-            del log[:-LOG_LENGTH]
-        self.running += 1
-        if not log or sent.at >= log[-1].at:
-            log.append(sent)
-        else:
-            insort(log, sent, key=attrgetter("at"))
-            self.revise(sent)
+    @property
+    def busy(self) -> bool:
+        return bool(self._tickets) or not self.line.idle
 
-    def ended(self, sent: Sent) -> None:
-        """Take in a request's fate."""
-        self.running -= 1
-        if sent.fate == "served":
-            self.largest_served = max(self.largest_served, sent.tokens)
-            self.served_at = max(self.served_at, sent.at)
-        elif sent.fate == "refused":
-            self._refused(sent)
-        elif sent.fate == "down":
-            self._jitter.failed(sent)
-            if not _outage.shared(self.log):
-                self.outage = None
-            elif self.outage is None:
-                self.outage = _outage.Outage(sent, self._jitter)
-            else:
-                self.outage.failed(sent)
-        if not sent.counts:
-            self.revise(sent)
-        for room in sent.rooms:
-            known = self.announced.get(room.unit)
-            if known and known.believed(sent.at):
-                known.update(sent, room)
-            else:
-                self.announced[room.unit] = Announced(sent, room)
+    def troubled(self, now: float) -> bool:
+        return now < self.line.troubled_at + TROUBLE_REMEMBERED_FOR
 
-    def revise(self, sent: Sent) -> None:
-        if self._learner is not None:
-            self._learner.revise(sent)
+    def apply_settings(self) -> None:
+        self.line.known = self._context.settings.known_limit(self.name)
+        self.line.enabled = self._context.settings.pacing
+        self.stir()
 
-    def _refused(self, sent: Sent) -> None:
-        if sent.ended - self.refused_at < 2 * MINUTE:
-            self.limited = True
-        elif not self.limited:
-            self._smallest_refused, self._first_refusal = math.inf, sent
-            self._several_refused, self._bouts = False, 0
-        self._bouts += self.served_at > self.refused_at
-        self._several_refused |= sent.session != self._first_refusal.session
-        self._smallest_refused = min(self._smallest_refused, sent.tokens)
-        self.refused_at = max(self.refused_at, sent.ended)
-        self._refusal_times.append(sent.ended - sent.at)
-        if any(known.since < sent.at for known in self.announced.values()):
-            self._surprises.append(sent.at)
+    def reserve(self, request: Request, now: float) -> Hold | None:
+        line, self.changed = self.line, True
+        ticket = Ticket(request.session.id, self._costs.estimate(request), request.purpose)
+        self._tickets[request.id] = ticket
+        if line.unrestricted:
+            line.send(ticket, now)
+            return None
+        turn = asyncio.Event()
+        ticket.release = turn.set
+        typed = request.session.interactive and request.step == 1
+        line.join(
+            ticket, now, typed or request.purpose not in ("agent", "compaction", "experiment")
+        )
+        next_at = line.advance(now)
+        self.stir()
+        if ticket.sent is not None:
+            return None
+        reason, until, context = self._reason(), self._estimate(ticket, now, next_at), self._context
+        belief = None if line.outage else line.pacer.belief
 
-    def forget_old_limit(self, now: float) -> None:
-        """Call it when nothing is queued."""
-        if now - self.refused_at > FORGOTTEN_AFTER or (
-            now - self.refused_at > 2 * MINUTE and self._learner and self._learner.tally.outgrown
-        ):
-            self.limited, self._learner = False, None
+        async def wait() -> None:
+            if belief is not None and belief.unit in (INPUT, RESERVED):
+                context.emit(
+                    Waiting(ticket.session, "hold", context.name, reason, until, "TOKEN_LIMIT")
+                )
+            await turn.wait()
 
-    def guesses_apply(self, session: str, tokens: int, now: float, queued: bool) -> bool:
-        """Not where size alone explains the refusals, nor at first to a session on its own."""
-        if not self.limited:
-            return False
-        if self.largest_served < self._smallest_refused and (
-            tokens < self._smallest_refused
-            or not self._several_refused
-            or self.served_at > self._first_refusal.ended + 1
-        ):
-            return False
-        last = self.log[-1]
-        company_at = self._other_session_at if last.session == session else last.at
-        return queued or now - company_at < COMPANY_FOR or self._bouts >= BOUTS_ALONE
+        return Hold(wait, reason, until)
 
-    def patience(self, tokens: int) -> float:
-        """How long refusals of a record-sized request are put down to the limit."""
-        if self._learner is None or not self._learner.tally.practised:
-            return MINUTE
-        return 0 if tokens > 1.5 * self.largest_served else MINUTE / 4
+    def answering(self, request: Request) -> None:
+        if (ticket := self._tickets.get(request.id)) and ticket.sent:
+            ticket.sent.answering = True
+            self.stir()
 
-    def known_limit(self) -> KnownLimit | None:
-        limits = self._context.settings.known_limits
-        covering = (limit for limit in limits if limit.covers(self.name))
-        return max(covering, key=lambda limit: len(limit.route), default=None) if limits else None
+    def finish(self, request: Request, outcome: Outcome, now: float) -> Sent | None:
+        ticket = self._tickets.pop(request.id, None)
+        if ticket is None:
+            return None
+        if sent := ticket.sent:
+            if outcome.succeeded:
+                sent.cost = self._costs.correct(request, outcome, sent.cost)
+            if outcome.failure or self.troubled(now):
+                sent.buckets = read_buckets(outcome, sent.at)
+        self.line.finish(ticket, _fate(outcome), now)
+        self.changed = True
+        self.stir()
+        return sent
 
-    def ready_at(self, demand: Demand, now: float, guessing: bool) -> float:
-        """When `demand` finds room. Ask again then, or when anything happens on the route."""
-        if not self.log or now < self.log[-1].at - MINUTE:  # The clock may have been set back.
-            return now
-        moment, trusted = -math.inf, False
-        slowest, quickest = max(self._refusal_times, default=0), min(self._refusal_times, default=0)
-        timing = Timing(min(2 * slowest, 3) + 0.05 + self.lag, min(slowest - quickest, 0.5))
-        for announced in self.announced.values():
-            if announced.believed(now):
-                fits_at = announced.ready_at(self.log, demand, self.running)
-                moment = max(moment, fits_at + TRANSIT + timing.jitter)
-                trusted = now - self._surprises[0] > BELIEVED_FOR
-        quiet_at = self.log[-1].at + LONGEST_QUIET
-        moment = min(moment, quiet_at)
-        if self.outage is not None:
-            moment = max(
-                moment, self.outage.probe_at(self.log) if demand.requests == 1 else math.inf
+    def forget(self, session_id: str) -> None:
+        self._costs.forget(session_id)
+        self.line.forget(session_id)
+        self.stir()
+
+    def stir(self) -> None:
+        """Look again at whose turn it is."""
+        self._stirred.set()
+        if not (self._serving or self.line.idle):
+            self._serving = True
+            self._context.spawn(self._serve)
+
+    async def _serve(self) -> None:
+        line, clock = self.line, self._context.clock
+        try:
+            while not line.idle:
+                self._stirred.clear()
+                now, waiting = self._now(), len(line.tickets) + len(line.parked)
+                next_at = line.advance(now)
+                self.changed |= len(line.tickets) + len(line.parked) != waiting
+                await clock.wait(self._stirred, min(max(next_at - now, 0.001), MINUTE))
+        finally:
+            self._serving = False
+            line.release_all(self._now())  # Whatever went wrong here, nobody is stranded.
+
+    def _reason(self) -> str:
+        if self.line.outage is not None:
+            return bilingual(
+                "{route} is down, and one request at a time is testing it",
+                "{route} 服务中断，正由单个请求逐次探测",
+                route=self.name,
             )
-        if known := self.known_limit():
-            moment = max(moment, self._within(known, demand, now))
-        if guessing and moment <= now:
-            if self._learner is None:
-                from dsh_coordinator.learner import Learner
+        return bilingual(
+            "waiting its turn under the limit of {route}",
+            "正在 {route} 的限额内排队",
+            route=self.name,
+        )
 
-                self._learner = Learner(self.log, self._context.random)
-            moment = min(self._learner.ready_at(demand, now, timing, trusted), quiet_at)
-        return moment
+    def _estimate(self, ticket: Ticket, now: float, next_at: float) -> float | None:
+        recent = [sent.at for sent in self.line.traffic.log[-50:] if sent.taken]
+        if self.line.outage is not None or len(recent) < 2 or next_at == math.inf:
+            return None
+        ahead = bisect_left(self.line.tickets, ticket.rank, key=attrgetter("rank"))
+        return next_at + ahead * (now - recent[0]) / len(recent)
 
-    def _within(self, known: KnownLimit, demand: Demand, now: float) -> float:
-        if 0 < known.concurrent < self.running + demand.requests:
-            return math.inf
-        window = MINUTE + TRANSIT
-        recent = list(counted_since(self.log, now - window))
-        moment = -math.inf
-        if limit := known.requests_per_minute:
-            moment = room_at([(sent.at + window, 1) for sent in recent], limit - demand.requests)
-        if limit := known.tokens_per_minute:
-            counted = [(sent.at + window, float(sent.tokens)) for sent in recent]
-            moment = max(moment, room_at(counted, limit - demand.tokens))
-        return moment
+    def limits(self, now: float) -> list[ShownLimit]:
+        line, pacer = self.line, self.line.pacer
+        limits = known.shown(line.known) if line.known else []
+        if pacer.is_holding(now) and pacer.belief and not line.outage:
+            limits.append(pacer.belief.shown())
+        if pacer.cap.limit < math.inf:
+            limits.append(ShownLimit("concurrent", int(pacer.cap.limit), None, "refusals"))
+        return limits
 
-    def limits(self, now: float) -> list[Limit]:
-        known = self.known_limit()
-        return [
-            *(known.describe() if known else ()),
-            *(each.describe() for each in self.announced.values() if each.believed(now)),
-            *(self._learner.describe() if self._learner else ()),
-        ]
+
+def _fate(outcome: Outcome) -> Fate:
+    failure = outcome.failure
+    if failure is None:
+        return "other" if outcome.cancelled else "served"
+    # To try a billed failure again sooner would cost money.
+    if failure.oversized or failure.billed:
+        return "other"
+    if failure.code == "RATE_LIMIT":
+        return "refused"
+    if failure.code == "SERVER" and failure.status == 503:
+        return "unavailable"
+    return "down" if failure.code in OUTAGE_CODES else "other"

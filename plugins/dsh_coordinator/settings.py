@@ -1,9 +1,10 @@
 """The coordinator's settings, which share a file with those of migrate-on-429."""
 
-from attrs import frozen
+from typing import cast
 
-from dsh_coordinator.traffic import Limit
-from dsh_hooks import setting
+from attrs import NOTHING, frozen
+
+from dsh_hooks import bilingual, setting
 
 REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
 
@@ -12,21 +13,13 @@ REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
 class KnownLimit:
     """A limit of each model of `provider`, or of one `provider/model`. 0 means no limit."""
 
-    route: str
-    tokens_per_minute: int = setting(0, "Tokens a minute", minimum=0)
-    requests_per_minute: int = setting(0, "Requests a minute", minimum=0)
-    concurrent: int = setting(0, "Requests at once", minimum=0)
+    route: str = setting(cast(str, NOTHING), ("Provider or provider/model", "服务商或 服务商/模型"))
+    tokens_per_minute: int = setting(0, ("Tokens a minute", "每分钟 token 数"), minimum=0)
+    requests_per_minute: int = setting(0, ("Requests a minute", "每分钟请求数"), minimum=0)
+    concurrent: int = setting(0, ("Requests at once", "并发请求数"), minimum=0)
 
     def covers(self, route: str) -> bool:
         return f"{route}/".casefold().startswith(f"{self.route.strip()}/".casefold())
-
-    def describe(self) -> list[Limit]:
-        limits = (
-            ("tokens", self.tokens_per_minute, 60),
-            ("requests", self.requests_per_minute, 60),
-            ("concurrent", self.concurrent, None),
-        )
-        return [Limit(unit, limit, seconds, "settings") for unit, limit, seconds in limits if limit]
 
 
 @frozen
@@ -79,10 +72,8 @@ class CoordinatorSettings:
         (),
         ("Known limits", "已知限额"),
         (
-            'Optional, as limits are learned: [{"route": "provider/model", "tokensPerMinute": '
-            '100000, "requestsPerMinute": 60, "concurrent": 4}]',
-            '可选，限额会自动学习：[{"route": "provider/model", "tokensPerMinute": 100000, '
-            '"requestsPerMinute": 60, "concurrent": 4}]',
+            "Optional, as limits are learned. These are never exceeded. 0 means no limit.",
+            "可选，限额会自动学习。此处填写的限额绝不会被超出。0 表示不限。",
         ),
     )
     store_url: str = setting(
@@ -97,4 +88,15 @@ class CoordinatorSettings:
 
     def __attrs_post_init__(self) -> None:
         if self.store_url.strip() and not self.store_url.strip().lower().startswith(REDIS_SCHEMES):
-            raise ValueError(f"it must be empty or begin with {' or '.join(REDIS_SCHEMES)}")
+            raise ValueError(
+                bilingual(
+                    "it must be empty or begin with {schemes}",
+                    "必须留空，或以 {schemes} 开头",
+                    schemes=bilingual(" or ".join(REDIS_SCHEMES), " 或 ".join(REDIS_SCHEMES)),
+                )
+            )
+
+    def known_limit(self, route: str) -> KnownLimit | None:
+        """The most specific entry that covers a `provider/model`."""
+        covering = (limit for limit in self.known_limits if limit.covers(route))
+        return max(covering, key=lambda limit: len(limit.route), default=None)

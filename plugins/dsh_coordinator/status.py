@@ -3,17 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dsh_coordinator.records import Record
+from dsh_coordinator.sharing.records import Record
+from dsh_hooks import Cooldowns
 
 
-def status(records: Sequence[Record], cooldown_ms: int, now: float) -> dict[str, Any]:
-    cooldowns: dict[str, int] = {}
+def cooldowns(records: Sequence[Record], length: float, now: float) -> Cooldowns:
+    ends = sorted((until, name) for record in records for name, until in record.cooldowns.items())
+    return Cooldowns(
+        {provider: until for until, provider in ends if until > now},
+        length,
+        any(record.migrating for record in records if record.lease > now),
+        max(record.migrated_at for record in records),
+    )
+
+
+def status(records: Sequence[Record], cooldown: Cooldowns, now: float) -> dict[str, Any]:
     routes: dict[tuple[str, str], dict[str, Any]] = {}
     live = [record for record in records if record.lease > now]
     for record in sorted(records, key=lambda record: record.at):
-        for provider, until in record.cooldowns.items():
-            if until > now:
-                cooldowns[provider] = max(cooldowns.get(provider, 0), _ms(until))
         for route in record.routes:
             name = f"{route.provider}/{route.model}"
             account = record.accounts.get(route.provider, "")
@@ -27,12 +34,12 @@ def status(records: Sequence[Record], cooldown_ms: int, now: float) -> dict[str,
                 shown["downSince"] = route.down_since and _ms(route.down_since)
     return {
         "globalCooldown": {
-            "active": bool(cooldowns),
-            "until": max(cooldowns.values(), default=0),
-            "cooldownMs": cooldown_ms,
-            "inflight": any(record.migrating for record in live),
-            "lastMigrationAt": _ms(max(record.migrated_at for record in records)),
-            "providers": cooldowns,
+            "active": bool(cooldown.until),
+            "until": _ms(max(cooldown.until.values(), default=0)),
+            "cooldownMs": _ms(cooldown.length),
+            "inflight": cooldown.migrating,
+            "lastMigrationAt": _ms(cooldown.migrated_at),
+            "providers": {provider: _ms(until) for provider, until in cooldown.until.items()},
         },
         "routes": [routes[key] for key in sorted(routes)],
         "waitingSessions": [

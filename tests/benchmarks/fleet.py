@@ -2,8 +2,9 @@
 
 import asyncio
 import math
+from collections import defaultdict
 from contextlib import AsyncExitStack
-from itertools import starmap
+from itertools import cycle
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -11,6 +12,7 @@ from types import SimpleNamespace
 
 from attrs import evolve, frozen
 
+from benchmarks.providers import MAX_TOKENS, OUTPUT_TOKENS, Work
 from dsh_hooks import (
     Host,
     LocalSession,
@@ -66,21 +68,6 @@ def contenders():
 
 
 @frozen
-class Work:
-    """Each session's requests begin near `tokens` and grow by about `growth` a step."""
-
-    sessions: int
-    steps: int
-    tokens: float = 6000
-    growth: float = 300
-    latency: float = 3
-    stagger: float = 2
-    """Sessions start within this many seconds."""
-    failure_time: float = 0
-    """The median of an uneven delay before each failure, as on a struggling relay."""
-
-
-@frozen
 class Run:
     calls: list
     began: float
@@ -89,7 +76,7 @@ class Run:
 
     @property
     def accepted(self):
-        return [call for call in self.calls if call.fault is None]
+        return [call for call in self.calls if call.working and call.answer]
 
     def lags(self, recovery):
         """How long after `recovery` seconds each session first got an answer under way."""
@@ -101,7 +88,9 @@ class Run:
 
     @property
     def refusals(self):
-        return len(self.calls) - len(self.accepted)
+        """The failed requests, probes included, but not those of sessions that always fail."""
+        failed = (call for call in self.calls if call.fault)
+        return sum(not (call.session_id or "").startswith("broken") for call in failed)
 
 
 class Agents(MemoryHarness):
@@ -134,18 +123,6 @@ class Agents(MemoryHarness):
         return answer
 
 
-def plans(work: Work, seed: int) -> list[list[int]]:
-    random = Random(f"sizes {seed}")
-    made = []
-    for _ in range(work.sessions):
-        size, sizes = work.tokens * random.uniform(0.6, 1.4), []
-        for _ in range(work.steps):
-            sizes.append(round(size))
-            size += work.growth * random.expovariate(1)
-        made.append(sizes)
-    return made
-
-
 def run(contender, work, limit, seed, *, rule=None, processes=1, settings=None) -> Run:
     """`rule(seconds)` may give a fault for a request that arrives so long after the start.
 
@@ -156,25 +133,35 @@ def run(contender, work, limit, seed, *, rule=None, processes=1, settings=None) 
     random = Random(f"times {seed}")
     clock = VirtualClock(1_800_000_000 + random.uniform(0, 60))
     began = clock.now()
+    plans = work.plans(seed)
+
+    def luck(call):
+        """A step's answer is the same under every policy, however often it is refused."""
+        return Random(f"{seed} {call.session_id} {len(plans.get(call.session_id, ()))}")
+
+    def before_the_limit(call):
+        call.output_tokens = round(OUTPUT_TOKENS * luck(call).uniform(0.2, 1.8)) * call.working
+        return rule and rule(call.at - began)
+
     provider = Provider(
         clock,
         model=lambda call: Answer("ok"),
-        rule=rule and (lambda call: rule(call.at - began)),
+        rule=before_the_limit,
         limit=limit,
-        latency=lambda call: work.latency * random.lognormvariate(-0.125, 0.5),
-        max_requests=work.sessions * work.steps * 40 + 5000,
+        latency=lambda call: work.latency * luck(call).lognormvariate(-0.125, 0.5),
+        max_requests=work.sessions * work.steps * 40 + 5000 * (1 + work.broken),
     )
     harnesses = [Agents(provider, policy, random, work.failure_time) for _ in range(processes)]
     faults = []
 
-    async def session(number, plan):
-        name, agents = f"s{number}", harnesses[number % processes]
-        await clock.sleep(random.uniform(0, work.stagger))
-        agents.plans[name] = plan
-        agents.open(LocalSession(Session(name), RequestConfig("provider", "model")))
+    async def session(name, agents):
+        await clock.sleep(Random(f"{seed} {name}").uniform(0, work.stagger))
+        agents.plans[name] = plans[name]
+        config = RequestConfig("provider", "model", max_tokens=MAX_TOKENS)
+        agents.open(LocalSession(Session(name), config))
         await agents.send(name, Message("Work.", name))
         await agents.follow(name)
-        return not plan
+        return not plans[name]
 
     async def everyone(home):
         async with AsyncExitStack() as stack, clock.timeout(PATIENCE):
@@ -182,8 +169,13 @@ def run(contender, work, limit, seed, *, rule=None, processes=1, settings=None) 
                 options = {"home": home, "config": config, "clock": clock, "faults": faults}
                 agents.host = Host(agents, plugins, random=Random(seed + number), **options)
                 await stack.enter_async_context(agents.host)
-            tasks = starmap(session, enumerate(plans(work, seed)))
-            return sum(await asyncio.gather(*tasks)), clock.now() - began
+            homes = dict(zip(plans, cycle(harnesses)))
+            tasks = [asyncio.create_task(session(*each)) for each in homes.items()]
+            finished = sum(await asyncio.gather(*tasks[: work.sessions]))
+            seconds = clock.now() - began
+            for name in list(plans)[work.sessions :]:
+                await homes[name].cancel(name)
+            return finished, seconds
 
     with TemporaryDirectory() as home, asyncio.Runner(loop_factory=lambda: clock.loop) as runner:
         finished, seconds = runner.run(everyone(Path(home)))
@@ -195,12 +187,14 @@ def run(contender, work, limit, seed, *, rule=None, processes=1, settings=None) 
 def floor(result: Run, work: Work, limit) -> float:
     """The least time that the limit needs for the accepted work, or the sessions' own if more."""
     accepted = result.accepted
+    answering = defaultdict(float)
+    for call in accepted:
+        answering[call.session_id] += call.ended_at - call.at
     if isinstance(limit, ConcurrencyLimit):
-        needed = len(accepted) * work.latency / limit.limit
+        needed = sum(answering.values()) / limit.limit
     else:
-        total = sum(map(limit.cost, accepted))
-        periods = (total - limit.capacity) / limit.limit
+        periods = (sum(map(limit.cost, accepted)) - limit.capacity) / limit.limit
         needed = (periods if isinstance(limit, TokenBucket) else math.ceil(periods)) * limit.seconds
         if isinstance(limit, FixedWindow):  # The first window was already under way.
             needed -= (result.began - limit.offset) % limit.seconds
-    return max(needed, len(accepted) / work.sessions * work.latency)
+    return max(needed, *answering.values())

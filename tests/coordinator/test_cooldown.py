@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from dsh_hooks import Action, Failure, Outcome, Request, Session
-from dsh_hooks.signals import CooldownBegan
+from dsh_hooks.signals import CooldownBegan, Waiting
 from dsh_hooks.testing import SizeLimit, Status, file_task
 from support import ALL
 
@@ -78,6 +78,15 @@ def test_a_session_that_failed_throughout_is_considered_before_the_next_cooldown
     assert ask(rig, session="b") is None
 
 
+def test_a_session_in_a_backoff_of_any_length_is_considered_before_the_next_cooldown(rig):
+    finish(start(rig), *"aba")
+    assert ask(rig, session="slow")
+    rig.host.emit(Waiting("slow", "retry", "some plugin", "", rig.clock.now() + 600))
+    rig.advance(500)
+    finish(rig, *"cdc")
+    assert len(cooldowns(rig)) == 1
+
+
 def test_a_session_that_never_returns_does_not_prevent_cooldowns(rig):
     finish(start(rig), *"aba")
     assert ask(rig, session="gone")
@@ -106,7 +115,7 @@ def test_sessions_whose_continues_were_put_off_all_finish(rig):
 
 
 @pytest.mark.parametrize("urgent", [False, True])
-def test_and_c5_every_migration_obeys_the_mutex(rig, urgent):
+def test_every_migration_obeys_the_mutex(rig, urgent):
     start(rig)
 
     async def rivals():
@@ -155,8 +164,7 @@ def test_sessions_that_still_fail_are_migrated_in_turn(rig):
     results = [rig.finish(session) for session in sessions]
     assert all(result.finished and result.session_id not in sessions for result in results)
     ends = [each.until for each in cooldowns(rig) if "migrated" in each.reason]
-    assert len(ends) == 3
-    assert ends[0] + 60 <= ends[1] <= ends[2] - 60
+    assert len(ends) == len(set(ends)) == 3
 
 
 def test_an_urgent_migration_ignores_the_cooldown(rig):

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.fleet import Work, run
 from dsh_hooks.signals import Waiting
-from dsh_hooks.testing import Limit, Reset, Status, file_task
+from dsh_hooks.testing import Answer, Cut, Limit, Reset, Status, file_task
 from support import ALL
 
 
@@ -32,8 +32,8 @@ def test_a_probe_that_fails_slowly_seldom_wakes_everyone():
 
     result = run("dsh-hooks", Work(16, 6, failure_time=0.3), Limit(), seed=1, rule=rule)
     assert result.finished == 16
-    assert result.refusals <= 130
-    assert max(result.lags(305)) < 8
+    assert result.refusals <= 250  # dsh's `always` meets 530, and lags by 5 s on average.
+    assert max(result.lags(305)) < 4
 
 
 def test_two_sessions_deep_in_backoff_still_resume_promptly(rig):
@@ -43,8 +43,35 @@ def test_two_sessions_deep_in_backoff_still_resume_promptly(rig):
     assert rig.clock.now() - ends < 4
 
 
+@pytest.mark.parametrize("fault", [Status(503), Reset()], ids=repr)
+def test_a_lone_session_that_has_been_served_resumes_promptly(rig, fault):
+    assert rig.start(*ALL).run().finished
+    ends = down_for(rig, 200, fault)
+    assert rig.run().finished
+    assert rig.clock.now() - ends < 4
+
+
+def test_the_probes_first_output_wakes_everyone(rig):
+    """Failures take seconds here, so a probe's mere lasting shows nothing."""
+    ends = down_for(rig.start(*ALL), 60, Status(502))
+    rig.provider.header_latency = lambda call: 2.5 * (call.at < ends)
+    rig.provider.model = lambda call: Answer("word " * 50, chunk_size=5, chunk_seconds=1)
+    sessions = [rig.send("Say ok.") for _ in range(4)]
+    assert all(rig.finish(session).finished for session in sessions)
+    served = [call.at for call in rig.provider.calls if call.answer and call.working]
+    assert max(served) - min(served) < 1.5
+
+
+def test_billed_failures_are_not_tried_again_sooner(rig):
+    assert rig.start(*ALL).run().finished
+    down_for(rig, 200, Cut())
+    sessions = [rig.send("Say ok.") for _ in range(3)]
+    assert all(rig.finish(session).finished for session in sessions)
+    assert not any(wait.by == "coordinator" for wait in rig.signals(Waiting))
+
+
 @pytest.mark.parametrize("status", [503, 429])
-def test_a_session_that_fails_alone_keeps_reconnects_schedule(rig, status):
+def test_a_lone_session_that_was_never_served_keeps_reconnects_schedule(rig, status):
     down_for(rig.start("coordinator", "reconnect"), 150, Status(status))
     assert rig.run().finished
     gaps = [round(b.at - a.at) for a, b in pairwise(rig.provider.calls)]

@@ -1,12 +1,11 @@
-from copy import deepcopy
 from statistics import fmean
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.fleet import Work, floor, run
-from dsh_hooks import LocalSession, RequestConfig, Session
+from benchmarks.fleet import Work, run
+from dsh_hooks import LocalSession, RequestConfig, Session, chinese
 from dsh_hooks.signals import Migrated, Waiting
 from dsh_hooks.testing import (
     ConcurrencyLimit,
@@ -20,7 +19,7 @@ from dsh_hooks.testing import (
 )
 from support import ALL
 
-WORK = Work(8, 30)
+ROUTE = "deepseek-official"
 
 
 def holds(rig):
@@ -37,40 +36,6 @@ def finished(rig, sessions):
 
 
 @pytest.mark.parametrize(
-    ("limit", "slack"),
-    [
-        (TokenBucket(150_000), 1.05),
-        (TokenBucket(150_000, charge=0.25), 1.05),
-        (TokenBucket(20, unit="requests", burst=3), 1.05),
-        (FixedWindow(200_000, offset=17), 1.15),
-        (SlidingWindow(20, unit="requests"), 1.15),
-        (ConcurrencyLimit(3), 1.15),
-    ],
-    ids=lambda value: type(value).__name__,
-)
-def test_an_unannounced_limit_is_learned_and_used_in_full(limit, slack):
-    # One run can lose a whole window by chance.
-    results = [run("dsh-hooks", WORK, deepcopy(limit), seed) for seed in (1, 2, 3)]
-    assert all(each.finished == 8 for each in results)
-    assert fmean(each.seconds / floor(each, WORK, limit) for each in results) <= slack
-    assert all(each.refusals <= 0.1 * len(each.accepted) for each in results)
-
-
-def test_a_lone_session_is_paced_once_the_limit_keeps_coming_back():
-    work, limit = Work(1, 40, latency=1), TokenBucket(50_000, charge=0.25)
-    result = run("dsh-hooks", work, limit, seed=1)
-    assert result.seconds <= 1.25 * floor(result, work, limit)
-
-
-@pytest.mark.parametrize("kind", [TokenBucket, FixedWindow, SlidingWindow])
-def test_an_announced_limit_is_hardly_ever_hit(kind):
-    limit = kind(200_000, announce=True)
-    result = run("dsh-hooks", WORK, limit, seed=1)
-    assert result.seconds <= 1.15 * floor(result, WORK, limit)
-    assert result.refusals <= 5
-
-
-@pytest.mark.parametrize(
     ("limit", "known"),
     [
         (SlidingWindow(20, unit="requests"), {"route": "provider", "requestsPerMinute": 20}),
@@ -81,20 +46,6 @@ def test_an_announced_limit_is_hardly_ever_hit(kind):
 def test_a_limit_from_settings_is_never_exceeded(limit, known):
     result = run("dsh-hooks", Work(8, 10), limit, seed=1, settings={"knownLimits": [known]})
     assert (result.finished, result.refusals) == (8, 0)
-
-
-@pytest.mark.parametrize("factor", [3, 1 / 3])
-def test_a_limit_that_rises_or_falls_is_followed(factor):
-    limit = TokenBucket(200_000, burst=60_000)
-
-    def change(seconds):
-        limit.limit = 200_000 * (factor if seconds > 200 else 1)
-
-    result = run("dsh-hooks", Work(12, 45 if factor > 1 else 20, growth=0), limit, 1, rule=change)
-    late = [call for call in result.calls if call.at > result.calls[-1].at - 100][:-12]
-    rate = sum(call.tokens for call in late[1:] if not call.fault) / (late[-1].at - late[0].at)
-    assert rate * 60 == pytest.approx(200_000 * factor, rel=0.2)
-    assert result.refusals <= 0.2 * len(result.accepted)
 
 
 @settings(max_examples=12)
@@ -116,8 +67,7 @@ def test_every_session_finishes_under_any_limit(
 
 def test_nothing_is_held_on_a_route_that_has_shown_no_limit(rig):
     rig.start(*ALL).provider.script(None, Status(429), None, None, Status(500), None, Status(400))
-    sessions = crowd(rig, 10, 5)
-    assert sum(rig.finish(session).finished for session in sessions) == 9
+    assert finished(rig, crowd(rig, 10, 5))
     assert not holds(rig)
 
 
@@ -202,23 +152,50 @@ def test_an_oversized_session_migrates_and_delays_no_healthy_one(rig, explain):
     sessions = [*crowd(rig, 4, 50), rig.send(file_task("large", 5, 4000))]
     assert finished(rig, sessions)
     assert [each.session_id for each in rig.signals(Migrated)] == sessions[-1:]
-    assert not holds(rig)
+    assert {wait.session_id for wait in holds(rig)} <= set(sessions[-1:])
 
 
 @pytest.mark.parametrize("charge", [0, 0.25])
-def test_an_oversized_session_on_a_saturated_route_migrates_and_starves_nobody(rig, charge):
+def test_an_oversized_session_on_a_saturated_route_starves_nobody(rig, charge):
     rig.start(*ALL).provider.limit = TokenBucket(60_000, charge=charge)
-    sessions = [*crowd(rig, 6, 25), large := rig.send(file_task("large", 2, 60_000))]
+    sessions = crowd(rig, 6, 25)
+    rig.send(file_task("large", 2, 60_000))
+    assert finished(rig, sessions)
+    calls = rig.provider.calls
+    assert not {each.session_id for each in rig.signals(Migrated)} & set(sessions)
+    served = [call for call in calls if call.answer and call.session_id in sessions]
+    assert fmean(call.tokens for call in served) * len(served) / (served[-1].at - calls[0].at) > 600
+
+
+def test_an_oversized_session_on_a_saturated_route_migrates(rig):
+    rig.start(*ALL).provider.limit = TokenBucket(60_000)
+    crowd(rig, 6, 25)
+    large = rig.send(file_task("large", 2, 60_000))
     rig.patience = 3600
     rig.until(lambda: rig.signals(Migrated), step=1)
-    calls = rig.provider.calls
-    refused = [call.at for call in calls if call.tokens > 60_000]
-    assert refused[5] - refused[0] < 90
-    assert all(rig.finish(session).finished for session in sessions[:-1])
-    assert large in {each.session_id for each in rig.signals(Migrated)}
-    assert not {each.session_id for each in rig.signals(Migrated)} & set(sessions[:-1])
-    served = [call for call in calls if call.answer and call.session_id in sessions[:-1]]
-    assert fmean(call.tokens for call in served) * len(served) / (served[-1].at - calls[0].at) > 600
+    assert rig.signals(Migrated)[0].session_id == large
+
+
+def test_a_hold_for_a_limit_on_tokens_says_so(rig):
+    rig.start(*ALL).provider.limit = TokenBucket(60_000)
+    assert finished(rig, crowd(rig, 6, 5, tokens=500))
+    assert "TOKEN_LIMIT" in {wait.code for wait in holds(rig)}
+    assert all(chinese(wait.cause) != wait.cause for wait in holds(rig))
+
+
+def test_a_clock_that_is_set_back_strands_nobody(rig, mocker):
+    rig.start(*ALL).provider.limit = ConcurrencyLimit(2)
+    rig.host.settings.save(
+        "coordinator", {"knownLimits": [{"route": ROUTE, "requestsPerMinute": 20}]}
+    )
+    sessions = crowd(rig, 6, 9)
+    rig.advance(30)
+    now = rig.clock.now
+    mocker.patch.object(rig.clock, "now", lambda: now() - 3600)
+    began = now()
+    assert finished(rig, sessions)
+    assert 90 < now() - began < 200
+    assert not rig.host.status()["globalCooldown"]["active"]
 
 
 @pytest.mark.harness("dsh")

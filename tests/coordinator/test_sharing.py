@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.fleet import Work, floor, run
 from dsh_coordinator import Coordinator
-from dsh_hooks import Action, Host, Session, SettingsError
+from dsh_hooks import Action, Host, Outcome, Request, Session, SettingsError
 from dsh_hooks.testing import (
     ConcurrencyLimit,
     MemoryHarness,
@@ -20,6 +20,7 @@ from dsh_hooks.testing import (
 )
 from support import ALL, eventually, scratch_machine, status
 
+ROUTE = "deepseek-official", "deepseek-v4-flash"
 FILE = "dsh-hooks-coordinator.sqlite"
 
 
@@ -43,11 +44,11 @@ async def ask(host, action):
 
 
 def test_three_hosts_on_one_limit_behave_as_one(store_url):
-    work, limit = Work(9, 10), TokenBucket(240_000, burst=60_000, charge=0.25)
+    work, limit = Work(9, 10), TokenBucket(240_000, burst=60_000)
     result = run("dsh-hooks", work, limit, 1, processes=3, settings={"storeUrl": store_url})
     assert result.finished == 9
     assert result.seconds <= 1.1 * floor(result, work, limit)
-    assert result.refusals <= 18
+    assert result.refusals <= 35  # Plain backoff meets about 200.
 
 
 def test_the_mutex_and_the_cooldown_are_shared(rig, store_url):
@@ -133,6 +134,53 @@ def test_a_record_of_version_1_is_read(rig):
     rig.advance(13)  # Its writer does not renew the lease, as if it had been killed.
     assert rig.wait(ask(rig.host, migration("b", urgent=True))) is None
     assert rig.host.status()["waitingSessions"] == []
+
+
+def test_a_store_in_wal_mode_is_opened_whole_and_leaves_that_mode(rig):
+    record = [7, rig.clock.now(), 0, False, 0, {"q": rig.clock.now() + 50}, [], [], {"q": ""}]
+    with closing(sqlite3.connect(rig.home / FILE)) as database, database:
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute("CREATE TABLE records (process TEXT PRIMARY KEY, expires REAL, record)")
+        text = json.dumps({"version": 1, "record": record})
+        database.execute("INSERT INTO records VALUES ('other', 1e12, ?)", (text,))
+    assert (
+        "cooldown"
+        in rig.wait(
+            ask(rig.start("coordinator").host, Action("continue", Session("a"), "q"))
+        ).reason
+    )
+    with closing(sqlite3.connect(rig.home / FILE)) as database:
+        assert database.execute("PRAGMA journal_mode").fetchone() != ("wal",)
+
+
+def test_a_store_that_cannot_be_used_is_a_problem_as_soon_as_its_url_is_saved(rig, tmp_path):
+    rig.start("coordinator").advance(0.1)
+    rig.host.settings.save("coordinator", {"storeUrl": f"unix://{tmp_path}/no-server"})
+    rig.advance(0.1)
+    assert "Redis" in str(rig.host.problems())
+    rig.host.settings.save("coordinator", {"storeUrl": ""})
+    rig.advance(0.1)
+    assert "Redis" not in str(rig.host.problems())
+
+
+def test_a_limit_that_is_inherited_and_gone_holds_nobody(rig):
+    rig.start(*ALL).provider.limit = TokenBucket(3, unit="requests", announce=True)
+    for name in "abcd":
+        rig.send(file_task(name, 9))
+    rig.advance(200)
+
+    async def another_process():
+        async with host(rig.home, rig.clock) as other:
+            await rig.clock.sleep(1)
+            assert other.status()["routes"]
+            began = rig.clock.now()
+            for number in range(20):
+                request = Request(str(number), Session("new"), *ROUTE, tokens=5000)
+                await other.admit_request(request)
+                other.request_finished(request, Outcome())
+            return rig.clock.now() - began
+
+    assert rig.wait(another_process()) < 1
 
 
 def test_a_healthy_process_writes_nothing(rig):

@@ -1,5 +1,6 @@
 """Where processes leave records for each other. Every call blocks, so make it in a thread."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -53,12 +54,17 @@ class SqliteStore:
         if self._database is None or inode != self._inode:
             self.close()
             self._inode = inode
-            self._database = sqlite3.connect(self._path, TIMEOUT, check_same_thread=False)
+            self._database = sqlite3.connect(self._path, timeout=TIMEOUT, check_same_thread=False)
+            # WAL needs shared memory, which machines that share a home do not have. Records
+            # are of use for minutes only, so they are not worth a wait for the disk.
             self._database.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                "PRAGMA synchronous = OFF;"
                 "CREATE TABLE IF NOT EXISTS records"
                 " (process TEXT PRIMARY KEY, expires REAL, record TEXT)"
             )
+            # A file in WAL mode stays so until no other process has it open.
+            with suppress(sqlite3.OperationalError):
+                self._database.execute("PRAGMA journal_mode = TRUNCATE")
         return self._database
 
     def close(self) -> None:
@@ -71,12 +77,9 @@ class RedisStore:
     """A hash of records, and a sorted set of the moments at which they expire."""
 
     def __init__(self, url: str) -> None:
-        try:
-            from redis import Redis
-            from redis.backoff import NoBackoff
-            from redis.retry import Retry
-        except ImportError:
-            raise RuntimeError("Redis needs: pip install 'dsh-hooks[redis]'") from None
+        from redis import Redis
+        from redis.backoff import NoBackoff
+        from redis.retry import Retry
 
         scheme, _, rest = url.partition(":")
         self._redis = Redis.from_url(

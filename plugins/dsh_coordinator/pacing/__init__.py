@@ -1,0 +1,1 @@
+"""Decides when each request of a route may go. docs/pacing.md explains the method."""

@@ -1,0 +1,100 @@
+"""Pacing on whole fleets: one seed of each case that the benchmark measures."""
+
+from random import Random
+
+import pytest
+
+from benchmarks.fleet import Work, floor, run
+from benchmarks.providers import STEADY, UNUSUAL, Broken, drawn
+from dsh_hooks.testing import Limit, TokenBucket
+
+OURS = "dsh-hooks"
+
+
+def play(contender, make, seed=1):
+    case = make(Random(seed))
+    return case, run(contender, case.work, case.limit, seed)
+
+
+@pytest.mark.parametrize(
+    ("make", "refusals_a_step"),
+    [
+        # A tenth of what the best plain backoff meets on buckets, and a fifth on the others.
+        (STEADY["Token bucket", 8], 0.28),
+        (STEADY["Token bucket, refusals charged", 8], 0.28),
+        (STEADY["Token bucket, announced", 8], 0.28),
+        (STEADY["Fixed window", 8], 0.42),
+        (STEADY["Requests a minute", 8], 0.42),
+        (STEADY["Concurrency", 8], 0.046),
+        (UNUSUAL["Cached input does not count, hidden"], 0.28),
+        (UNUSUAL["2 requests a second, refused with 503"], 0.28),
+    ],
+)
+def test_a_limit_is_used_in_full_with_few_refusals(make, refusals_a_step):
+    case, result = play(OURS, make)
+    assert result.finished == case.work.sessions
+    assert result.seconds <= 1.1 * floor(result, case.work, case.binding)
+    assert result.refusals <= refusals_a_step * len(result.accepted)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        UNUSUAL["Pooled accounts, whose headers are passed on"],
+        UNUSUAL["One stray 429 that states 3 requests a minute"],
+        UNUSUAL["A random 35% are refused"],
+        UNUSUAL["A hidden limit is lifted"],
+        UNUSUAL["Small sessions beside two of 140,000 tokens"],
+        STEADY["Sliding window", 1],
+    ],
+)
+def test_pacing_is_not_slower_than_plain_backoff(make):
+    assert play(OURS, make)[1].seconds <= 1.15 * play("always", make)[1].seconds
+
+
+@pytest.mark.parametrize("status", [500, 503, 429])
+def test_sessions_that_always_fail_do_not_slow_a_healthy_one(status):
+    alone = run("always", Work(1, 30), Limit(), seed=1)
+    beside = run(OURS, Work(1, 30, broken=8), Broken(status), seed=1)
+    assert beside.seconds <= 1.05 * alone.seconds
+    assert len(beside.calls) < 400
+
+
+def test_small_requests_do_not_starve_large_ones():
+    result = run(OURS, Work(6, 80, tokens=4000, growth=0, large=2), TokenBucket(200_000), seed=1)
+    for name in ("large0", "large1"):
+        served = [call.at for call in result.accepted if call.session_id == name]
+        moments = [result.began, *served, result.began + result.seconds]
+        assert max(map(float.__sub__, moments[1:], moments)) < 420
+
+
+def test_a_lone_session_outlasts_refusals_that_are_charged():
+    work, limit = Work(1, 40, latency=1), TokenBucket(50_000, charge=0.25)
+    result = run(OURS, work, limit, seed=1)
+    assert result.seconds <= 1.25 * floor(result, work, limit)
+
+
+@pytest.mark.parametrize("factor", [3, 1 / 3])
+def test_a_limit_that_rises_or_falls_is_followed(factor):
+    limit = TokenBucket(200_000, burst=60_000)
+
+    def change(seconds):
+        limit.limit = 200_000 * (factor if seconds > 200 else 1)
+
+    result = run(OURS, Work(12, 45 if factor > 1 else 20, growth=0), limit, 1, rule=change)
+    late = [call for call in result.calls if call.at > result.calls[-1].at - 100][:-12]
+    rate = sum(call.tokens for call in late[1:] if not call.fault) / (late[-1].at - late[0].at)
+    assert rate * 60 == pytest.approx(200_000 * factor, rel=0.2)
+    assert result.refusals <= 0.28 * len(result.accepted)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(8))
+def test_pacing_is_not_slower_than_plain_backoff_on_a_provider_drawn_at_random(seed):
+    def make(random):
+        return drawn(random)[1]
+
+    case, ours = play(OURS, make, seed)
+    always = play("always", make, seed)[1]
+    assert ours.finished == case.work.sessions
+    assert always.finished < ours.finished or ours.seconds <= 1.15 * always.seconds
