@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from logging.handlers import BufferingHandler
 from pathlib import Path
 
 import click
@@ -25,7 +26,8 @@ from dsh_hooks.dsh.runtime import (
     own_dsh,
 )
 from dsh_hooks.dsh.uploads import without_uploads
-from dsh_hooks.host.logs import log_to_stderr
+from dsh_hooks.host.host import Host
+from dsh_hooks.host.logs import log, log_to_stderr
 from dsh_hooks.model.secrets import redact
 from dsh_hooks.model.text import printable
 from dsh_hooks.model.values import Finding
@@ -163,11 +165,20 @@ def _uploads(home: Path) -> Iterator[Finding]:
         )
 
 
+def _checks_of_plugins(host: Host) -> Iterator[Finding]:
+    # The host only logs a hook that raises, and a check that did not run has not passed.
+    errors = BufferingHandler(sys.maxsize)
+    log.handlers = [errors]
+    log.setLevel(logging.ERROR)
+    for findings in host.hook.doctor_checks():
+        yield from (each for each in findings if isinstance(each, Finding))
+    yield from (Finding("FAIL", record.getMessage()) for record in errors.buffer)
+
+
 def _plugins() -> list[Finding]:
     with offline_host(quiet=True) as host:
         sections = host.settings.sections.values()
         problems = dict.fromkeys(problem for section in sections for problem in section.problems)
-        offered = [each for findings in host.hook.doctor_checks() for each in findings]
         return [
             Finding("ok", f"plugins: {', '.join(host.plugins.active)}"),
             *(
@@ -175,7 +186,7 @@ def _plugins() -> list[Finding]:
                 for name, why in host.plugins.refused.items()
             ),
             *([Finding("FAIL", line) for line in problems] or [Finding("ok", "settings files")]),
-            *(each for each in offered if isinstance(each, Finding)),
+            *_checks_of_plugins(host),
         ]
 
 

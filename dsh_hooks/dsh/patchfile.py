@@ -53,6 +53,8 @@ def _end(node: Any) -> int:
 
 
 class PatchFile:
+    """A patch file: a YAML list of entries, each of which inserts rows or changes one by id."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
@@ -92,6 +94,7 @@ class PatchFile:
         return [_plain(entry) for entry in self._entries]
 
     def _ours(self) -> "Iterator[tuple[MappingNode, SequenceNode, MappingNode]]":
+        """Each copy of our row, as its entry, that entry's `insert` list, and the row."""
         for entry in self._entries:
             rows = _child(entry, "insert")
             for row in rows.value if rows is not None and rows.id == "sequence" else []:
@@ -139,6 +142,7 @@ class PatchFile:
         self._splice(at, at, "".join(indent + line + newline for line in lines))
 
     def remove(self) -> None:
+        """Take our row out, and its entry too if that inserts no other."""
         while found := next(self._ours(), None):
             entry, rows, row = found
             alone = len(rows.value) == 1
@@ -160,6 +164,7 @@ class PatchFile:
             self._splice(start, end, "")
 
     def _splice(self, start: int, end: int, text: str) -> None:
+        """Replace a span of the text, unless that would change one of the user's entries."""
         theirs = self._theirs()
         self._parse(self.text[:start] + text + self.text[end:])
         if self._theirs() != theirs:

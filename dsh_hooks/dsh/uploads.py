@@ -5,7 +5,6 @@ to each request, whatever address the route has been given.
 """
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -22,7 +21,10 @@ def without_uploads(
     home: Path, profile: str, environment: Mapping[str, str], patch: Sequence[object] = ()
 ) -> list[object]:
     """Patch entries that turn off each upload to a relay which the user has not turned on."""
-    rows = _user_rows(home, profile, patch)
+    try:
+        rows = _user_rows(home, profile, patch)
+    except PatchError:  # The file may name a relay, and dsh may yet read it.
+        return [{"id": name, "disabled": True} for name in UPLOAD_ROWS]
     address = _config(rows.get(ROUTE_ROW, {})).get("baseURL")
     address = address or environment.get("DEEPSEEK_BASE_URL")
     if not address or _is_deepseek(str(address)):
@@ -34,8 +36,7 @@ def _user_rows(home: Path, profile: str, patch: Sequence[object]) -> dict[str, R
     """What the user's patches set on each row. As in dsh, a later key replaces an earlier one."""
     entries: list[object] = []
     for path in (home / "profiles" / profile / PATCH_NAME, home / PATCH_NAME):
-        with suppress(PatchError):  # dsh reports a file that it cannot read.
-            entries += PatchFile(path).entries
+        entries += PatchFile(path).entries
     rows: dict[str, Row] = {}
     for entry in [*entries, *patch]:
         if isinstance(entry, dict):

@@ -4,6 +4,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
+from dsh_hooks import hookimpl
 from dsh_hooks.cli import doctor, main
 from dsh_hooks.cli.trials import FEATURES
 from dsh_hooks.dsh import runtime
@@ -59,6 +60,16 @@ def test_doctor_tries_each_feature_and_adds_the_checks_of_plugins(machine):
         assert any(line.startswith(f"{feature} work on dsh") for line in lines(done.stdout, "ok"))
     assert "from a plugin" in lines(done.stdout, "note")
     assert "event log" in done.stdout
+
+
+def test_a_check_that_raises_is_a_failure(home, mocker):
+    class Broken:
+        @hookimpl
+        def doctor_checks(self):
+            raise OSError("no such webhook")
+
+    mocker.patch("dsh_hooks.host.host.installed", return_value={"broken": Broken})
+    assert "no such webhook" in lines(cli("doctor").output, "FAIL")[-1]
 
 
 def test_doctor_names_each_fault_of_an_installation(home):

@@ -4,10 +4,11 @@ import subprocess
 import pytest
 from click.testing import CliRunner
 
+from dsh_hooks import RetryPolicy
 from dsh_hooks.cli import main
 from dsh_hooks.dsh.patchfile import BRIDGE, PatchFile, row_settings
 from dsh_hooks.dsh.runtime import executable
-from dsh_hooks.testing import Cut, file_task
+from dsh_hooks.testing import Cut, file_task, provider_rows
 from support import limit_above_first_request, reopen_all, sdk, steps
 
 THEIRS = """\
@@ -108,7 +109,9 @@ def test_install_refuses_while_a_rival_is_active(patch, rival, place):
 
 
 def test_an_unchanged_sdk_program_and_headless_get_their_answers(machine):
-    (machine.home / "cordis.patch.yml").write_text("- {id: dsh-hooks, config: {reconnect: {}}}\n")
+    short_waits = provider_rows(machine.url, RetryPolicy(initial_delay_ms=10, max_delay_ms=20))
+    entries = [{"id": "dsh-hooks", "config": {"reconnect": {}}}, *short_waits]
+    (machine.home / "cordis.patch.yml").write_text(json.dumps(entries))
     assert machine.cli("install").returncode == 0
     limit_above_first_request(machine.provider, 7000)
     machine.provider.script(None, Cut())

@@ -106,6 +106,7 @@ def unknown_uses(source, dsh):
     # Whatever it is called on, a method is the bridge's own, JavaScript's or dsh's.
     called = set(re.findall(r"[\w)\]?]\s*\.(\w+)(?:\?\.)?\(", source))
     own = re.findall(r"(?<![.\w])(\w+)(?:\([^\n]*\) \{$|:|,| =| \})", source, flags=re.MULTILINE)
+    own += re.findall(r"\.(\w+) (?:\?\?)?= ", source)
     known = {*own, *dsh["platform"], *dsh["agent"], *dsh["inbox"], *context, *UNLISTED_METHODS}
     known |= declared("\n".join(dsh["types"].values())).union(*services.values())
     deprecated = re.findall(r"@deprecated.*?\*/\s*(\w+)", dsh["sessionSource"], flags=re.DOTALL)

@@ -1,9 +1,11 @@
 import json
+from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from dsh_hooks.cli import web
 from dsh_hooks.dsh.uploads import UPLOAD_ROWS, without_uploads
-from dsh_hooks.testing import server
 
 LOG, PLUGINS = UPLOAD_ROWS
 RELAY = "https://relay.example/anthropic"
@@ -35,12 +37,30 @@ def test_a_relay_gets_only_the_uploads_that_the_user_turned_on(
     assert [entry["id"] for entry in without_uploads(tmp_path, "sdk", environment)] == left_out
 
 
-def test_run_sends_a_relay_no_event_log_until_the_user_turns_it_on(machine, mocker):
-    read_call = mocker.spy(server, "read_call")
+def test_nothing_is_uploaded_where_the_address_cannot_be_read(tmp_path):
+    (tmp_path / "cordis.patch.yml").write_text("- id: [")
+    assert [entry["id"] for entry in without_uploads(tmp_path, "sdk", {})] == [LOG, PLUGINS]
 
+
+def test_web_reads_the_patch_files_among_its_flags(tmp_path, mocker):
+    theirs = tmp_path / "theirs.yml"
+    theirs.write_text(json.dumps([{"id": "llm-deepseek", "config": {"baseURL": RELAY}}]))
+    mocker.patch.object(web, "executable", return_value=("dsh",))
+    ours = []
+
+    def serve(arguments, _):
+        ours.extend(json.loads(Path(arguments[3]).read_bytes()))
+
+    mocker.patch.object(web, "_serve", serve)
+    CliRunner().invoke(web.command, [f"--patch={theirs}"], catch_exceptions=False)
+    assert [entry["id"] for entry in ours if entry.get("disabled")] == [LOG, PLUGINS]
+
+
+def test_run_sends_a_relay_no_event_log_until_the_user_turns_it_on(machine):
     def uploads():
         assert machine.cli("run", "Say ok.").stdout == "ok\n"
-        return {key for key in read_call.call_args.args[0] if key.startswith("dsh_")}
+        body = json.loads(machine.provider.calls[-1].body)
+        return {key for key in body if key.startswith("dsh_")}
 
     assert uploads() == set()
     (machine.home / "cordis.patch.yml").write_text(f"- {{id: {LOG}, config: {{enabled: true}}}}")
