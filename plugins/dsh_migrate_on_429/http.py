@@ -6,6 +6,7 @@ from typing import Any
 
 from dsh_hooks import (
     Context,
+    Cooldowns,
     Postpone,
     Reply,
     Route,
@@ -29,14 +30,19 @@ CONFIG_KEYS = (
     "providerBurstCount",
     "globalCooldownMs",
 )
-NO_COOLDOWN = {
-    "active": False,
-    "until": 0,
-    "cooldownMs": 0,
-    "inflight": False,
-    "lastMigrationAt": 0,
-}
 Body = dict[str, Any]
+
+
+def _describe(cooldowns: Cooldowns) -> Body:
+    ends = {provider: round(end * 1000) for provider, end in cooldowns.until.items()}
+    return {
+        "active": bool(ends),
+        "until": max(ends.values(), default=0),
+        "cooldownMs": round(cooldowns.length * 1000),
+        "inflight": cooldowns.migrating,
+        "lastMigrationAt": round(cooldowns.migrated_at * 1000),
+        "providers": ends,
+    }
 
 
 class Api:
@@ -60,7 +66,7 @@ class Api:
 
     async def _state(self, query: Body) -> Reply:
         settings, now = self._context.settings, self._context.clock.now()
-        status = self._context.host.status()
+        cooldowns = self._context.host.hook.current_cooldowns() or Cooldowns()
         recent = self._runner.records.recent()
         sessions = dict(self._runner.sessions)
         # Sessions that were migrated before a restart are not loaded, but still have a successor.
@@ -88,7 +94,7 @@ class Api:
                 "bySession": by_session,
                 "lastMigration": recent[0] if recent else None,
                 "recentMigrations": recent,
-                "globalCooldown": status.get("globalCooldown", NO_COOLDOWN),
+                "globalCooldown": _describe(cooldowns),
             }
         )
 

@@ -231,7 +231,7 @@ def test_the_page_speaks_chinese_errors_included(dsh, browser):
         form = card(page, "coordinator")
         form.get_by_label("判定整体限流的会话数").fill("2.5")
         form.get_by_role("button", name="保存").click()
-        expect(form.get_by_role("alert")).to_have_text("请输入整数（2–20）。")
+        expect(form.get_by_role("alert").last).to_have_text("请输入整数（2–20）。")
 
 
 @pytest.mark.slow

@@ -61,6 +61,8 @@ def test_plugins_are_disabled_by_ticking_and_a_wrong_name_is_refused(dsh, page):
 
 def test_a_plugins_problem_stands_on_its_card_until_it_is_gone(dsh, page):
     open_settings(page)
+    # The shared dsh's coordinator has a folder where its store should be.
+    expect(card(page, "coordinator").get_by_role("alert")).to_contain_text("coordinator.sqlite")
     form = card(page, "sample")
     form.get_by_label("Greeting").fill("go away")
     button(form, "Save").click()
