@@ -53,7 +53,7 @@ class Outcome:
     cause: str = ""
     handoffs: int = 0
     seconds: float = 0
-    """From the first request to the end, on the provider's clock."""
+    """From the task's start to its end, skipped waits included."""
     events: list = Factory(list)
     """dsh's own log."""
     signals: list = Factory(list)
@@ -119,13 +119,14 @@ async def _follow(outcome, contender, clock):
     starting = _with_host(outcome, clock, options) if contender == OURS else launch(**options)
     async with starting as dsh:
         following = asyncio.create_task(follower.run(dsh, outcome.scene.prompt))
-        deadline = provider.clock.now() + outcome.scene.situation.lasts + PATIENCE
+        began = clock.now()
+        deadline = began + outcome.scene.situation.lasts + PATIENCE
         real_deadline = time.monotonic() + REAL_PATIENCE[contender]
         while (
             not following.done()
             and len(provider.calls) < MAX_REQUESTS
             and time.monotonic() < real_deadline
-            and (contender != OURS or provider.clock.now() < deadline)
+            and clock.now() < deadline
         ):
             await asyncio.wait([following], timeout=0.2)
         task = following.result() if following.done() else TaskProgress()
@@ -136,7 +137,7 @@ async def _follow(outcome, contender, clock):
             # The parent has passed on what it was told of its sub-agent's end.
             outcome.finished, outcome.cause = False, task.answer
         outcome.handoffs = len(outcome.signalled("Migrated"))
-        outcome.seconds = provider.clock.now() - provider.calls[0].at if provider.calls else 0
+        outcome.seconds = clock.now() - began
         following.cancel()
         await asyncio.gather(following, return_exceptions=True)
 
