@@ -2,13 +2,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from dsh_hooks import Entry, Session, SessionState
+from dsh_hooks import Entry
 from dsh_hooks.testing import Answer, SizeLimit, Stall, Status, ToolCall, file_task, file_writer
-from dsh_migrate_on_429.handoff.digest import Digest
-from dsh_migrate_on_429.handoff.message import Budget, Handoff, size
+from dsh_migrate_on_429.handoff.items import size
+from replay import allow_replay, archive_text, call, go_on, migrate_now, replay, step
 from support import limit_above_first_request, steps
 
 TASK = file_task("a", 6, 1000)
@@ -31,73 +29,14 @@ def migrate_with(rig, *entries):
     return old
 
 
-def test_everything_that_the_successor_needs_is_there_with_no_model_call(rig, start, migrations):
-    old = migrate_with(
-        start(),
-        Entry("user", "Use tabs."),
-        Entry("todos", "- [pending] stale"),
-        Entry("todos", "- [pending] polish"),
-        Entry("summary", "Earlier, the schema was settled."),
-        Entry("call", "bash", "lost", {"command": "make deploy"}),
-    )
-    rig.harness.get(old).cwd = "/project"
-    rig.send("And then rest.", old)
-    assert rig.finish(old).finished
-    text = handoff_of(rig, migrations()[0])
-    expected = [
-        file_task("a", 4, 9000),
-        "Use tabs.",
-        "And then rest.",
-        "Writing file 3 of 4.",
-        "- a-1.txt",
-    ]
-    expected += [
-        "/project",
-        "deepseek-v4-flash",
-        "the limit is 30000",
-        "polish",
-        "schema was settled",
-    ]
-    expected += [
-        "unknown\n\n- bash(command=make deploy)",
-        "Do not redo finished work",
-        migrations()[0].file,
-    ]
-    assert [each for each in expected if each not in text] == []
-    assert "stale" not in text
-    assert all(call.working for call in rig.provider.calls)
-
-
-def test_reminders_continues_and_repeats_are_left_out_and_long_items_clipped(
-    rig, start, migrations
-):
-    old = migrate_with(
-        start(),
-        Entry("user", "<system-reminder>\nInjected.\n</system-reminder>"),
-        Entry("automatic", "our continue", "dsh-hooks-1"),
-        *[Entry("user", text) for text in ("Use tabs.", "Use spaces.", "Use tabs.")],
-        Entry("assistant", "Start " + "x" * 20_000 + " end."),
-    )
-    rig.finish(old)
-    text = handoff_of(rig, migrations()[0])
-    assert ("Injected" in text, "our continue" in text, text.count("Use tabs.")) == (
-        False,
-        False,
-        1,
-    )
-    assert text.index("Use spaces.") < text.index("Use tabs.")
-    assert " end." in text
-    assert text.count("x") < 4000
-
-
 @pytest.mark.parametrize("awaited", [False, True], ids=["new session", "in place"])
 @pytest.mark.harness("dsh")
 def test_dshs_todo_list_is_carried_and_its_rules_stay_in_force(rig, start, migrations, awaited):
-    def model(call):
+    def model(asked):
         todos = [{"content": "polish the lens", "status": "pending"}]
         first = len(rig.provider.calls) == 1
         return (
-            Answer("", (ToolCall("todo_write", {"todos": todos}),)) if first else file_writer(call)
+            Answer("", (ToolCall("todo_write", {"todos": todos}),)) if first else file_writer(asked)
         )
 
     start(awaited=awaited).provider.model = model
@@ -129,6 +68,8 @@ def test_generation_20_has_the_users_words_once_and_verbatim(rig, start, migrati
         seen.count("You are taking over"),
     ) == (1, 1, 1)
     assert all(f"- {file}" in text for file in steps("a", 21))
+    archived = archive_text(rig.home)
+    assert [archived.count(f"call: write {file}\n") for file in steps("a", 21)] == [1] * 21
     assert size(text) <= 6000
 
 
@@ -155,22 +96,6 @@ def test_what_does_not_fit_is_in_the_file_and_the_message_says_so(rig, start, mi
     assert all(order in document for order in orders)
 
 
-TEXTS = st.lists(
-    st.tuples(st.text("a中`#\n ", min_size=1, max_size=9), st.integers(1, 600)), max_size=6
-).map(lambda parts: [f"<{number}>{text * times}" for number, (text, times) in enumerate(parts)])
-
-
-@given(words=TEXTS, others=TEXTS, budget=st.integers(3000, 20_000))
-def test_any_message_is_within_its_budget_and_honest_about_the_words(words, others, budget):
-    digest = Digest(words, files=others, outputs=others, calls=others, summary="".join(others))
-    handoff = Handoff(digest, SessionState(Session("s")), "why", refinement="".join(others))
-    text, whole = handoff.message(Budget(budget, budget), "handoff.md")
-    assert size(text) <= budget
-    assert all(each in text for each in words) or not whole
-    assert whole == ("words did not fit" not in text)
-    assert all(each in handoff.document() for each in words)
-
-
 @pytest.mark.parametrize(
     ("fault", "summary", "used"),
     [
@@ -187,13 +112,13 @@ def test_one_call_adds_a_summary_and_never_replaces_the_users_words(
     start(llmSummary=True).provider.limit = SizeLimit(9000)
     rig.provider.rule = lambda call: None if call.working else fault
     rig.provider.model = lambda call: file_writer(call) if call.working else Answer(summary)
-    began = rig.clock.now()
     assert rig.run(TASK).finished
     text = handoff_of(rig, migrations()[0])
     assert (TASK in text, "Half done." in text) == (True, used)
     assert rig.host.status()["recentMigrations"][0]["llm"] is used
     assert sum(not call.working for call in rig.provider.calls) == 1
-    assert rig.clock.now() - began <= 25.1
+    asked = next(call for call in rig.provider.calls if not call.working)
+    assert rig.provider.calls[-1].at - asked.at <= 25.1
 
 
 def test_the_task_said_again_after_other_words_is_the_last_word(rig, start, migrations):
@@ -203,52 +128,120 @@ def test_the_task_said_again_after_other_words_is_the_last_word(rig, start, migr
     assert text.index(task) < text.index("Undo it.") < text.rindex(task)
 
 
-def test_every_call_and_report_is_whole_in_the_file(rig, start, migrations):
-    calls = [Entry("call", "bash", f"c{at}", {"command": f"send {at};"}) for at in range(900)]
-    results = [Entry("result", "sent", call.id) for call in calls]
-    report = " ".join(f"finding {at}." for at in range(2000))
-    rig.finish(migrate_with(start(), *calls, *results, Entry("report", report)))
-    text = handoff_of(rig, migrations()[0])
-    document = Path(migrations()[0].file).read_text("utf-8")
-    assert report in document
-    assert all(call.arguments["command"] in document for call in calls)
-    shown = [at for at in range(900) if f"send {at};" in text]
-    assert shown == list(range(shown[0], 900))
-    assert len(shown) > 100
-    assert "details did not fit" in text
-
-
-def test_a_task_that_does_not_fit_keeps_both_ends_and_room_for_progress():
-    digest = Digest(["Read this. " + "日志" * 9000 + " Then fix it."], calls=["bash(make)"])
-    handoff = Handoff(digest, SessionState(Session("s")), "why")
-    text, whole = handoff.message(Budget(5000, 5000), "handoff.md")
-    assert not whole
-    assert all(each in text for each in ("Read this.", "Then fix it.", "bash(make)"))
-
-
 @pytest.mark.harness("dsh")
 def test_a_failed_command_is_handed_over_as_failed(rig, start, migrations):
-    def model(call):
+    def model(asked):
         fail = {"command": "seq 1 200; exit 3", "description": "Count and fail"}
         first = len(rig.provider.calls) == 1
-        return Answer("", (ToolCall("bash", fail),)) if first else file_writer(call)
+        return Answer("", (ToolCall("bash", fail),)) if first else file_writer(asked)
 
     start().provider.model = model
     limit_above_first_request(rig.provider, 5000)
     assert rig.run(TASK).finished
-    assert "Count and fail) FAILED" in handoff_of(rig, migrations()[0])
+    assert "> bash seq 1 200; exit 3 (FAILED)" in handoff_of(rig, migrations()[0])
 
 
-def test_credentials_reach_no_file(rig, start, monkeypatch):
+def test_the_summary_is_made_from_what_the_handoff_leaves_out(rig, start, migrations):
+    start(llmSummary=True).provider.model = lambda asked: Answer("Noted.")
+    findings = [f"Finding {number} is that {'something holds, ' * 20}" for number in range(200)]
+    old = replay(rig, "Investigate.", [step(each, call("bash", command="x")) for each in findings])
+    rig.provider.limit = SizeLimit(12_000)
+    assert go_on(rig, old).finished
+    (asked,) = [each for each in rig.provider.calls if not each.working and each.tokens > 100]
+    text = handoff_of(rig, migrations()[0])
+    news = [n for n in range(200) if f"Finding {n} " in asked.conversation]
+    assert len([n for n in news if f"Finding {n} " not in text]) > 10
+    assert asked.fault is None
+    assert "Investigate." in asked.conversation
+
+
+def test_a_handoff_that_leaves_nothing_out_asks_for_no_summary(rig, start, migrations):
+    start(llmSummary=True)
+    migrate_now(rig, rig.run(file_task("a", 2)).session_id)
+    assert migrations()
+    assert all(each.working for each in rig.provider.calls)
+
+
+@pytest.mark.harness
+def test_a_handoff_and_its_request_take_a_third_to_a_half(rig, start, migrations):
+    allow_replay(rig)
+    start().provider.model = lambda asked: Answer("Noted.")
+    past = [step(f"Step {n}: {'and so on, ' * 50}", call("bash", command="ls")) for n in range(200)]
+    old = replay(rig, "Work.", past)
+    room = 24_000 - rig.provider.calls[0].tokens
+    rig.provider.limit = SizeLimit(24_000)
+    assert go_on(rig, old).finished
+    assert size(handoff_of(rig, migrations()[0])) / 4 > 0.32 * room
+    assert rig.provider.calls[-1].tokens <= 12_000
+
+
+@pytest.mark.parametrize("mode", ["new-session", "in-place"])
+def test_no_file_holds_a_credential_and_the_task_keeps_the_users_own(
+    rig, start, migrations, monkeypatch, mode
+):
     monkeypatch.setenv("DEEPSEEK_API_KEY", 'known"secret-value')
-    leak = 'known"secret-value and sk-0123456789abcdefghij'
-    call = [Entry("call", "bash", "env", {"command": f"echo {leak}"}), Entry("result", leak, "env")]
-    rig.finish(
-        migrate_with(
-            start(), Entry("assistant", leak), Entry("user", 'Use known"secret-value'), *call
-        )
-    )
+    given, seen = "ghp_" + "Given1" * 6, "ghp_" + "Seen22" * 6
+    # Keys at every offset, so that some lie across each cut.
+    output = "\n".join(f'{"x" * at} {seen} known"secret-value' for at in range(0, 2000, 13))
+    start(handoffMode=mode).provider.limit = SizeLimit(9000)
+
+    async def run_tool(tool):
+        return output
+
+    rig.harness.run_tool = run_tool
+    assert rig.run(f"{file_task('a', 8, 1500)} Push with {given}.").finished
     stored = "".join(path.read_text("utf-8") for path in (rig.home / "migrations").rglob("*.*"))
-    assert "Use [redacted]" in stored
-    assert "secret-value" not in stored
-    assert "0123456789" not in stored
+    assert "Push with [redacted]." in stored
+    assert [part for part in ("Given1", "Seen22", "secret-value") if part in stored] == []
+    assert len(migrations()) > 1
+    assert f"Push with {given}." in rig.provider.calls[-1].conversation
+
+
+def test_with_its_archive_deleted_the_task_still_goes_on(rig, start):
+    start().provider.limit = SizeLimit(9000)
+    archive = rig.home / "migrations/archive"
+    rig.provider.rule = lambda asked: shutil.rmtree(archive, ignore_errors=True)
+    assert rig.run(file_task("a", 12, 1000)).finished
+    assert rig.provider.written == steps("a", 12)
+
+
+@pytest.mark.parametrize(
+    ("first_line", "goes_on"),
+    [
+        ("2027-01-04T16:{n:02}:07.{n}Z", False),
+        ("Mon Jan  4 16:10:{n:02} UTC 2027", False),
+        ("17990{n:05} took {n}.5s", False),
+        ("batch {n} of 40", True),
+    ],
+)
+def test_a_chain_ends_when_only_the_time_in_its_output_changes(
+    rig, start, migrations, first_line, goes_on
+):
+    numbers = iter(range(40))
+
+    async def run_tool(tool):
+        return first_line.format(n=next(numbers)) + "\nthe same again" * 40
+
+    def model(asked):
+        tool = ToolCall("bash", {"command": "report", "description": "x " * 9000})
+        return Answer("Done.") if len(migrations()) > 10 else Answer("", (tool,))
+
+    start().provider.limit = SizeLimit(9000)
+    rig.provider.model, rig.harness.run_tool = model, run_tool
+    assert rig.run("Report.").finished is goes_on
+    assert goes_on or len(migrations()) <= 4
+
+
+@pytest.mark.harness("dsh")
+def test_the_middle_of_a_long_session_is_archived_in_the_background(rig, start, mocker):
+    mocker.patch("dsh_migrate_on_429.handoff.story.STEPS_AT_EACH_END", 5)
+    allow_replay(rig)
+    start().provider.model = lambda asked: Answer("Noted.")
+    past = [step("", call("bash", f"output {n};", command=f"run {n}")) for n in range(40)]
+    past[20]["said"] = ["Use tabs."]
+    new = migrate_now(rig, replay(rig, "Work.", past))
+    rig.until(lambda: not any(rig.home.glob("migrations/archive/*.unfinished")))
+    assert [archive_text(rig.home).count(f"output {n};") for n in range(40)] == [1] * 40
+    text = rig.history(new)[0].text
+    assert text.index("output 0;") < text.index("Use tabs.") < text.index("output 39;")
+    assert "output 20;" not in text

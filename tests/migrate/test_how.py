@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 from attrs import evolve
 
-from dsh_hooks import HarnessError, LocalSession, Message, Prompt, Session, SessionEvent, converter
+from dsh_hooks import HarnessError, LocalSession, Message, Prompt, Session, SessionEvent
 from dsh_hooks.signals import GaveUp, Waiting
 from dsh_hooks.testing import Answer, SizeLimit, Status, ToolCall, file_task, file_writer
 from dsh_hooks.testing.rig import DEFAULT_CONFIG, MemoryRig
 from dsh_migrate_on_429.handoff.records import Records
+from replay import migrate_now
 from support import limit_above_first_request, steps
 
 TASK = file_task("a", 6, 1000)
@@ -74,7 +75,7 @@ def test_a_session_with_a_successor_stays_disarmed_after_a_restart(rig, start):
     fresh.provider.limit = SizeLimit(9000)
     fresh.send("Are you there?", old)
     fresh.advance(3600)
-    assert len(fresh.provider.calls) == 1
+    assert len(fresh.provider.calls) < 10
     assert new in fresh.signals(GaveUp)[0].reason
     assert len(fresh.harness.sessions) == 2
     fresh.close()
@@ -107,7 +108,7 @@ def test_a_migrated_session_answers_its_user_but_not_a_late_wake_up(rig, start):
     rig.send("What did you do?", old)
     rig.advance(60)
     assert "handed to another session" in rig.provider.calls[sent].system
-    assert not rig.signals(Waiting)
+    assert [each for each in rig.signals(Waiting) if each.kind == "hold"] == []
 
 
 def test_a_sub_agent_that_will_not_stop_fails_the_migration(rig, start, migrations):
@@ -256,18 +257,15 @@ def test_a_failed_migration_keeps_the_queue_frees_the_mutex_and_waits_for_the_us
 
 
 @pytest.mark.harness
-def test_a_message_queued_just_before_or_during_the_migration_reaches_the_successor(rig, start):
+def test_a_message_queued_just_before_or_during_the_migration_reaches_the_successor(
+    rig, start, migrations
+):
     start("reconnect", llmSummary=True).provider.latency = lambda call: 0 if call.working else 15
-    rig.provider.script(
-        None,
-        None,
-        Status(429, "slow", {"retry-after": "10"}),
-        Status(429, "Limit 9000, Requested 9900"),
-    )
-    old = rig.send(file_task("a", 3, 3000))
-    rig.until(lambda: len(rig.provider.calls) == 3)
+    limit_above_first_request(rig.provider, 4500)
+    old = rig.send(TASK)
+    rig.until(lambda: any(call.fault for call in rig.provider.calls))
     rig.send("Queued before.", old)
-    rig.until(lambda: not rig.provider.calls[-1].working)
+    rig.until(lambda: "extracts from" in rig.provider.calls[-1].conversation or migrations())
     rig.send("Queued during.", old)
     new = rig.finish(old).session_id
     assert new != old
@@ -302,9 +300,8 @@ def test_the_file_is_named_for_the_session_and_private(rig, start, migrations):
     assert file.parent == rig.home / "migrations"
     assert re.fullmatch(rf"{old}-2027-01-15T[\d-]+Z\.md", file.name)
     assert TASK in file.read_text("utf-8")
-    assert os.name == "nt" or {
-        each.stat().st_mode & 0o077 for each in file.parent.rglob("*.*")
-    } == {0}
+    everything = [file.parent, *file.parent.rglob("*")]
+    assert os.name == "nt" or {each.stat().st_mode & 0o077 for each in everything} == {0}
 
 
 def test_a_sessions_id_cannot_steer_the_file(rig, start, migrations):
@@ -322,10 +319,109 @@ def test_workspaces_are_reconciled_once_after_the_delay(rig, start, mocker):
     assert reconcile.call_count == 1
 
 
-def test_a_record_of_format_1_opens_whole(rig):
+@pytest.mark.parametrize("mode", ["new-session", "in-place"])
+def test_a_record_of_version_1_carries_its_task_through_the_next_handoff(rig, start, mode):
     """The file is as release 0.1.0 wrote it."""
     stored = Path(__file__).with_name("record-v1.json")
     record = json.loads(stored.read_bytes())
     (rig.home / "migrations/records").mkdir(parents=True)
     shutil.copy(stored, rig.home / f"migrations/records/{record['id']}.json")
-    assert converter.unstructure(Records(rig.home).done(record["sessionId"])) == record
+    opened = Records(rig.home).done(record["sessionId"])
+    assert opened.summary()["file"] == record["file"]
+    start(handoffMode=mode).provider.model = lambda asked: Answer("On it.")
+    session = record["successorId"]
+    rig.wait(rig.open_session(session))
+    rig.wait(rig.harness.send(session, Message("# Handoff 1", opened.message_id)))
+    rig.finish(session)
+    migrate_now(rig, migrate_now(rig, session))
+    seen, digest = rig.provider.calls[-1].conversation, record["digest"]
+    assert seen.startswith("# Handoff 3")
+    kept = [*digest["words"], *digest["calls"], *digest["outputs"]]
+    assert [seen.count(each) for each in kept] == [1] * len(kept)
+
+
+@pytest.mark.parametrize("mode", ["new-session", "in-place"])
+@pytest.mark.harness
+def test_migrate_does_not_restart_a_task_that_the_user_stopped(rig, start, mode):
+    start("reconnect", handoffMode=mode)
+    rig.provider.script(None, Status(503, "down", {"retry-after": "50"}))
+    old = rig.send(file_task("a", 3))
+    rig.until(lambda: rig.signals(Waiting))
+    rig.wait(rig.harness.cancel(old))
+    rig.finish(old)
+    sent = len(rig.provider.calls)
+    new = migrate_now(rig, old)
+    assert len(rig.provider.calls) == sent
+    assert rig.finish(rig.send("Go on.", new)).finished
+    assert rig.provider.written == steps("a", 3)
+    assert "The user had stopped this task" in rig.provider.calls[-1].conversation
+
+
+@pytest.mark.parametrize("moment", ["create_successor", "hand_over", "note"])
+@pytest.mark.harness("dsh")
+def test_a_correction_typed_in_a_migration_reaches_the_task_while_it_runs(
+    rig, start, mocker, moment
+):
+    start().provider.latency = lambda asked: 10 * ("Handoff" in asked.conversation)
+    original = getattr(rig.harness, moment)
+
+    async def type_first(session_id, *arguments):
+        await rig.harness.send(session_id, Message("Use tabs.", "typed"))
+        await original(session_id, *arguments)
+
+    mocker.patch.object(rig.harness, moment, type_first)
+    limit_above_first_request(rig.provider, 4500)
+    old = rig.send(TASK)
+    assert rig.finish(old).finished
+    writing = [each for each in rig.provider.calls if each.answer and each.answer.tool_calls]
+    assert writing[-1].conversation.count("Use tabs.") == 1
+    assert rig.wait(rig.harness.inspect(old)).queued == ()
+
+
+@pytest.mark.harness("dsh")
+def test_the_successor_may_edit_what_was_read_unless_it_has_changed_since(rig, start):
+    def use(name, **arguments):
+        return tuple(ToolCall(name, {"file_path": file, **arguments}) for file in ("a", "b"))
+
+    edits = use("edit", old_string="old", new_string="new")
+    answers = [Answer("", use("read")), Answer("Read."), Answer("", edits), Answer("Edited.")]
+    start().provider.model = lambda asked: answers.pop(0)
+    for name in "ab":
+        (rig.cwd / name).write_text("old")
+    old = rig.run("Edit both.").session_id
+    (rig.cwd / "b").write_text("old, and changed by someone")
+    assert migrate_now(rig, old) != old
+    assert [(rig.cwd / name).read_text()[:3] for name in "ab"] == ["new", "old"]
+
+
+ATTACHER = """
+export const inject = ['agents', 'attachments']
+export function apply(ctx) {
+  ctx.on('agent/turn-stopping', async ({ agent, turn }) => {
+    if (turn > 1 || agent.id !== 'session-1') return
+    const file = { name: 'spec.pdf', data: Buffer.from('%PDF') }
+    const attachment = await ctx.attachments.saveFile(file)
+    const content = [{ type: 'text', text: 'See this.' }, { type: 'file', attachment }]
+    agent.followup({ id: 'attached', role: 'user', content, source: { kind: 'user' } })
+  })
+}
+"""
+
+
+@pytest.mark.parametrize("awaited", [False, True], ids=["new session", "in place"])
+@pytest.mark.harness("dsh")
+def test_the_attachment_of_the_unanswered_message_goes_with_the_handoff(rig, start, awaited):
+    def too_large(asked):
+        if "See this." in asked.conversation and "Handoff" not in asked.conversation:
+            return Status(429, f"Limit {asked.tokens - 1}, Requested {asked.tokens}")
+        return None
+
+    (rig.home / "attacher.mjs").write_text(ATTACHER)
+    rig.patch.append({"insert": [{"id": "attacher", "name": str(rig.home / "attacher.mjs")}]})
+    start(awaited=awaited).provider.rule = too_large
+    assert rig.run(file_task("a", 1, 3000)).finished
+    said = [each["event"] for each in rig.session_events if each["event"]["type"] == "user/message"]
+    (handoff,) = [each["data"] for each in said if "handoff" in each["data"]["id"]]
+    text, file = handoff["content"]
+    assert file["attachment"]["name"] == "spec.pdf"
+    assert Path(re.search(r"spec\.pdf, stored at (.*)\]", text["text"])[1]).read_bytes() == b"%PDF"

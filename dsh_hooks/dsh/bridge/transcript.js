@@ -6,7 +6,7 @@ import { replacing, resultOf, withResult } from './formats.js'
 /**
  * @typedef {import('./logs.js').LogEvent} LogEvent
  * @typedef {import('./logs.js').Log} Log
- * @typedef {{ log: Log, at: number, end: number, skipFrom: number, skipTo: number }} Reader
+ * @typedef {{ log: Log, at: number, end: number, skipFrom: number, skipTo: number, state: any, notice?: string }} Reader
  */
 
 // A page is one message on the pipe, which holds up all others for as long as it takes.
@@ -31,21 +31,23 @@ export function textOf(ctx, blocks) {
 
 /**
  * @param {any} ctx
- * @param {Log} log
+ * @param {Reader} reader
  * @param {LogEvent} event
  */
-function factsOf(ctx, { outline }, { type, seq, data, surfaceOp }) {
+function factsOf(ctx, reader, { type, seq, data, surfaceOp }) {
   switch (type) {
     case 'user/message':
       return { id: data.id, source: data.source.kind, text: textOf(ctx, data.content) }
     case 'assistant/message':
-      return { text: textOf(ctx, data.message.content) }
+      // An answer that the host withholds from the provider is withheld here too, with its calls.
+      reader.notice = reader.state?.mends?.[data.message.id]?.includes('content') ? reader.state.notices.content : undefined
+      return { text: reader.notice ?? textOf(ctx, data.message.content) }
     case 'tool/call':
-      return { id: data.callId, name: data.name, text: data.arguments }
+      return { id: data.callId, name: data.name, text: reader.notice ?? data.arguments }
     case 'tool/result': {
       if (surfaceOp !== 'append') return undefined
       const { toolCallId: id, content, isError } = resultOf(data.message)
-      const rewrite = outline.rewriteOf(seq)
+      const rewrite = reader.log.outline.rewriteOf(seq)
       const rewritten = rewrite && textOf(ctx, resultOf(rewrite.data.message).content)
       return { id, text: textOf(ctx, content), isError, error: data.error, rewritten }
     }
@@ -61,12 +63,13 @@ function factsOf(ctx, { outline }, { type, seq, data, surfaceOp }) {
 /**
  * @param {Log} log
  * @param {number | null} ends How many steps to keep at each end, if not all.
+ * @param {any} state What the bridge knows of the session, if it is live.
  * @returns {Reader}
  */
-function readerOf(log, ends) {
+function readerOf(log, ends, state) {
   const answers = log.outline.answers
   const [skipFrom, skipTo] = ends && answers.length > 2 * ends ? [answers[ends], answers.at(-ends)] : [0, 0]
-  return { log, at: 0, end: log.events.length, skipFrom, skipTo }
+  return { log, at: 0, end: log.events.length, skipFrom, skipTo, state }
 }
 
 /**
@@ -82,7 +85,7 @@ function nextPage(ctx, reader) {
     const { type, seq } = event
     if (skipTo > 0 && (seq === skipFrom || seq === skipTo)) events.push({ type: 'gap', seq })
     if (seq >= skipFrom && seq < skipTo && STEP_EVENTS.has(type) && !log.outline.questions.has(seq)) continue
-    const facts = factsOf(ctx, log, event)
+    const facts = factsOf(ctx, reader, event)
     if (facts === undefined) continue
     events.push({ type, seq, ...facts })
     characters += 100 + (facts.text?.length ?? 0)
@@ -112,11 +115,11 @@ export function transcriptCommands(bridge) {
   return {
     /** @param {{ sessionId: string, readerId: number, ends: number | null }} params */
     async readHistory({ sessionId, readerId, ends }) {
-      const reader = readers.get(readerId) ?? readerOf(await bridge.logs.of(sessionId), ends)
-      const live = reader.at === 0 && ctx.sessions.get(sessionId)
+      const session = ctx.sessions.get(sessionId)
+      const reader = readers.get(readerId) ?? readerOf(await bridge.logs.of(sessionId), ends, session && bridge.stateOf({ session }))
       readers.set(readerId, reader)
       // The host files events under their seq, which a kill would give to others if these were lost.
-      if (live) await ctx.sessions.flush(live)
+      if (session && reader.at === 0) await ctx.sessions.flush(session)
       const { header, inheritedEventCount } = reader.log
       const events = nextPage(ctx, reader)
       return { events, more: reader.at < reader.end, origin: header.origin, inheritedEventCount }
@@ -128,7 +131,7 @@ export function transcriptCommands(bridge) {
     /** @param {{ sessionId: string }} params */
     async shownResults({ sessionId }) {
       const results = [...(await currentResults(sessionId))]
-      return results.map(([seq, { data }]) => [seq, Buffer.byteLength(JSON.stringify(resultOf(data.message).content))])
+      return results.map(([seq, { data }]) => [seq, Buffer.byteLength(textOf(ctx, resultOf(data.message).content))])
     },
 
     /**

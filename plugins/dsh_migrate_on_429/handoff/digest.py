@@ -18,13 +18,16 @@ from dsh_migrate_on_429.handoff.items import (
 HANDOFF_ID_PREFIX = "dsh-hooks-handoff-"
 KEPT_FILES = 200
 KEPT_FINGERPRINTS = 1000
-FINGERPRINTED_LENGTH = 400
+FINGERPRINTED_LENGTH = 150
+"""So much of each end of a result tells it from another."""
 
 _CHANGES_BY_ITSELF = re.compile(
+    r"(?=[\da-fMTWFS])(?:"  # A quick test first, as most characters can begin none of these.
     r"\d{1,4}[-/:年]\d\d?[-/:月]\d[\d.,:T]*|\d\d?:\d\d"  # Dates and times.
     r"|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? +\w+ +\w+"
     r"|\b(?=[a-f-]{0,9}\d)[\da-f][\da-f.-]{7,}"  # Epoch times, hashes and random ids.
     r"|\b\d[\d.]{0,20} ?(?:[mµn]?s|sec\w*)\b"  # Durations.
+    r")"
 )
 
 
@@ -72,8 +75,10 @@ def _fingerprint(call: Entry, result: Entry) -> int:
     """The same call is progress if it gives something else, and none if it is only reworded."""
     asked = [text for name, text in call.arguments.items() if name != "description"]
     # Cut twice, since a time's length can vary and would move the cut.
-    start = _CHANGES_BY_ITSELF.sub("", result.text[: 4 * FINGERPRINTED_LENGTH])
-    return crc32(ascii((call.text, asked, start[:FINGERPRINTED_LENGTH])).encode())
+    length, text = FINGERPRINTED_LENGTH, result.text
+    start = _CHANGES_BY_ITSELF.sub("", text[: 2 * length])[:length]
+    end = _CHANGES_BY_ITSELF.sub("", text[-2 * length :])[-length:]
+    return crc32(ascii((call.text, asked, start, end)).encode())
 
 
 def _changed_file(call: Entry, result: Entry) -> str | None:

@@ -14,14 +14,16 @@ from attrs import evolve, frozen
 from dsh_hooks import Context, Entry, HarnessError, SessionState, redact, write_private
 from dsh_migrate_on_429.handoff.archive import UNFINISHED, Archive, session_key
 from dsh_migrate_on_429.handoff.digest import Digest, digest_of, opening_handoff
-from dsh_migrate_on_429.handoff.items import Item, results_of_calls
+from dsh_migrate_on_429.handoff.items import Item, items_of
 from dsh_migrate_on_429.handoff.records import Records
 from dsh_migrate_on_429.handoff.transcript import quoted_words
 
 STEPS_AT_EACH_END = 300
 """Of a longer session, the middle is archived in the background, so that nobody waits for it."""
-LEAST_READ = 600_000
+LEAST_READ = 500_000
 READ_PER_BYTE_OF_ROOM = 3
+WITHHELD = "[withheld"
+"""How `Harness.history` begins an entry whose content the provider refuses."""
 
 
 @frozen
@@ -129,10 +131,13 @@ def _merged(archived: list[Item], digest: Digest, entries: Sequence[Entry]) -> l
     """The archive's items, with the user's exact words in their places."""
     session, opening = len(digest.sessions), opening_handoff(entries)
     items = {item.order: item for item in archived}
-    for position, result in results_of_calls(entries).items():
-        key = (session, position, True)
-        if result.text.startswith("[withheld") and key in items:  # Since it was archived.
-            items[key] = evolve(items[key], text=result.text)
+    if any(entry.text.startswith(WITHHELD) for entry in entries):
+        # The provider may have refused these only after they were archived.
+        items |= {
+            item.order: item
+            for item in items_of(list(entries), session)
+            if item.order in items and (item.text.startswith(WITHHELD) or WITHHELD in item.title)
+        }
     # Records hold no credentials, but one that the user gave is still in the last handoff.
     exact = {redact(words): words for words in quoted_words(opening.text)} if opening else {}
     for item in digest.items:

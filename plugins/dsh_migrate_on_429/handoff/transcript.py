@@ -67,7 +67,7 @@ class Transcript:
                     rows.append(f"(archive file {file})")
                 heading[0] += f" @{items[at].line}"
             rows += [*heading, *body]
-        return "\n".join(rows).strip()
+        return "\n".join(rows).lstrip("\n")
 
     def _entry(self, at: int, chosen: set[Line]) -> tuple[list[str], list[str], bool]:
         fading = self._fading

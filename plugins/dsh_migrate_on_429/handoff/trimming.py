@@ -30,7 +30,7 @@ async def trim(
     session_id = request.session.id
     shown = await context.harness.shown_results(session_id)
     least, best = (int(request.tokens - to * MARGIN) * BYTES_PER_TOKEN for to in (most, wanted))
-    if least <= 0 or sum(shown.values()) < least:
+    if least <= 0 or _spare(shown) < least:
         return False
     room = (most - request.tokens + request.history_tokens) * BYTES_PER_TOKEN
     story = await stories.read(session_id, request.history_tokens * BYTES_PER_TOKEN)
@@ -50,6 +50,11 @@ async def trim(
     )
     await context.host.report_remedy(session_id, "trim", told)
     return True
+
+
+def _spare(shown: Mapping[int, int]) -> int:
+    """The bytes that would be saved if a pointer were all that is left of each result."""
+    return sum(now - POINTER_BYTES for now in shown.values() if now > SMALL_RESULT) - FOLDER_BYTES
 
 
 def _cost(text: str) -> int:
@@ -85,8 +90,8 @@ def shorter_results(
     }
     last_answer = max((e.position for e in story.entries if e.kind == "assistant"), default=0)
     newest = min(for_newest, sum(now for position, now in large.items() if position > last_answer))
-    spare = sum(large.values()) - POINTER_BYTES * len(large) - FOLDER_BYTES
-    if not large or spare - newest < least:
+    spare = _spare(shown)
+    if spare - newest < least:
         return {}
     room = min(spare - least, max(spare - wanted, newest + for_newest))
 
