@@ -18,6 +18,9 @@ class KnownLimit:
     requests_per_minute: int = setting(0, ("Requests a minute", "每分钟请求数"), minimum=0)
     concurrent: int = setting(0, ("Requests at once", "并发请求数"), minimum=0)
 
+    def is_of(self, provider: str) -> bool:
+        return self.route.strip().partition("/")[0].casefold() == provider.casefold()
+
     def covers(self, route: str) -> bool:
         return f"{route}/".casefold().startswith(f"{self.route.strip()}/".casefold())
 

@@ -1,94 +1,118 @@
-"""Our plugins beside four other policies, on limits and in an outage. It redraws the chart."""
+"""Our plugins beside plain backoff, on limits and in outages. It redraws the chart."""
 
+import json
+import math
 from pathlib import Path
 from random import Random
-from statistics import fmean
+from statistics import fmean, median
+from typing import NamedTuple
 
-from fleet import Work, contenders, floor, run
+import click
 
-from dsh_hooks.testing import (
-    ConcurrencyLimit,
-    FixedWindow,
-    Limit,
-    SlidingWindow,
-    Status,
-    TokenBucket,
-)
+from benchmarks.fleet import Work, floor, run
+from benchmarks.providers import LIMITS, STEADY, UNUSUAL
+from dsh_hooks.testing import Limit, Status
 
-OURS = "dsh-hooks"
-# None of these seeds is used by the tests, or was used to choose a constant.
-SEEDS = range(1001, 1004)
-OUTAGE_SEEDS = range(1001, 1021)
-WORKS = [Work(1, 30, latency=1), Work(8, 30), Work(32, 20), Work(256, 10)]
+OURS, PEERS = "dsh-hooks", ("always", "tenacity")
 CHART = Path(__file__).parents[2] / "docs" / "pacing.svg"
-
-# Each limit is given for eight sessions, and grows with the square root of their number.
-LIMITS = {
-    "Token bucket": lambda scale: TokenBucket(150_000 * scale),
-    "Token bucket, refusals charged": lambda scale: TokenBucket(150_000 * scale, charge=0.25),
-    "Fixed window": lambda scale: FixedWindow(150_000 * scale),
-    "Sliding window": lambda scale: SlidingWindow(150_000 * scale),
-    "Requests a minute": lambda scale: SlidingWindow(round(16 * scale), unit="requests"),
-    "Concurrency": lambda scale: ConcurrencyLimit(round(3 * scale)),
-    "Token bucket, announced": lambda scale: TokenBucket(150_000 * scale, announce=True),
-}
+PARTS = ("unusual", "outage", "steady", "crowd")
+first_seed = click.option("--first-seed", default=1001, help="The default was not used in tuning.")
+cache_file = click.option("--cache", type=Path, help="A file that keeps the peers' results.")
 
 
-def measure(contender, work, make_limit):
-    """The share of sessions that finish, time over the floor, and refusals a step."""
-    figures = []
-    for seed in SEEDS[:1] if work.sessions > 100 else SEEDS:
-        limit = make_limit((work.sessions / 8) ** 0.5)
-        result = run(contender, work, limit, seed)
-        ratio = result.seconds / floor(result, work, limit)
-        steps = len(result.accepted)
-        figures.append((result.finished / work.sessions, ratio, result.refusals / steps))
-    return [fmean(column) for column in zip(*figures, strict=True)]
+class Figures(NamedTuple):
+    seconds: float
+    """Infinite if some session did not finish."""
+    over_floor: float
+    refusals: float
+    """A step."""
 
 
-def cell(finished, ratio, refusals):
-    return f"{ratio:.2f}x, {refusals:.2f}" if finished == 1 else f"{finished:.0%} finish"
+class Bench:
+    def __init__(self, cache):
+        self._cache = cache
+        self._known = json.loads(cache.read_text()) if cache and cache.exists() else {}
+
+    def compare(self, name, make, seeds):
+        """Each policy's mean figures on the case that `make(random)` gives."""
+        found = {}
+        for policy in (OURS, *PEERS):
+            runs = [self._measure(policy, name, make, seed) for seed in seeds]
+            found[policy] = Figures(*map(fmean, zip(*runs, strict=True)))
+        return found
+
+    def _measure(self, policy, name, make, seed):
+        key = f"{policy} {name} {seed}"
+        if key in self._known:
+            return self._known[key]
+        case = make(Random(seed))
+        result = run(policy, case.work, case.limit, seed)
+        seconds = result.seconds if result.finished == case.work.sessions else math.inf
+        least = floor(result, case.work, case.binding) if case.binding else math.nan
+        figures = seconds, seconds / least, result.refusals / len(result.accepted)
+        if self._cache and policy != OURS:
+            self._known[key] = figures
+            self._cache.write_text(json.dumps(self._known))
+        return figures
+
+
+def against_best_peer(found):
+    """Our time over the quickest peer's, and the fewest refusals of one that finishes over ours."""
+    ours, peers = found[OURS], [found[name] for name in PEERS]
+    fewest = min((peer.refusals for peer in peers if peer.seconds < math.inf), default=math.nan)
+    time = ours.seconds / min(peer.seconds for peer in peers)
+    return time, fewest / ours.refusals if ours.refusals else math.nan
 
 
 def row(*cells):
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def limits():
-    names, results = list(contenders()), {}
-    row("Limit", "Sessions", *names, "Fewer refusals")
-    row(*["---"] * (len(names) + 3))
-    for case, make_limit in LIMITS.items():
-        for work in WORKS:
-            found = {name: measure(name, work, make_limit) for name in names}
-            results[case, work.sessions] = found
-            peers = [each[2] for name, each in found.items() if name != OURS and each[0] == 1]
-            fewer = f"{min(peers) / found[OURS][2]:.1f}x" if peers and found[OURS][2] else "-"
-            row(case, work.sessions, *(cell(*each) for each in found.values()), fewer)
+def header(*cells):
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def times(ratio, digits=2):
+    return "" if math.isnan(ratio) else f"{ratio:.{digits}f}x"
+
+
+def table(bench, cases, seeds):
+    header("Provider", *PEERS, OURS, "Over the best peer", "Over the floor", "Fewer refusals")
+    results = {}
+    for name, make in cases.items():
+        found = results[name] = bench.compare(name, make, seeds)
+        cells = [
+            f"{each.seconds:.0f} s, {each.refusals:.2f}".replace("inf s", "unfinished")
+            for each in map(found.get, (*PEERS, OURS))
+        ]
+        time, fewer = against_best_peer(found)
+        row(name, *cells, times(time), times(found[OURS].over_floor), times(fewer, 1))
     return results
 
 
-def outage(work):
-    row("Policy", "Finished", "Mean lag", "Worst run's mean lag", "Failed requests (most)")
-    row(*["---"] * 5)
-    for name in contenders():
-        finished, lags, failed = [], [], []
-        for seed in OUTAGE_SEEDS:
-            # A length of exactly 300 s would reward whichever schedule happens to end there.
-            end = 10 + Random(seed).uniform(295, 305)
+def outages(seeds):
+    header("Failures", "Policy", "Mean lag", "Worst run's mean lag", "Failed requests")
+    for kind, failure_time in (("Even", 0), ("Uneven", 0.3)):
+        for policy in (*PEERS, OURS):
+            lags, failed = [], []
+            for seed in seeds:
+                # A length of exactly 300 s would reward whichever schedule happens to end there.
+                end = 10 + Random(seed).uniform(295, 305)
 
-            def rule(seconds, end=end):
-                return Status(503) if 10 < seconds < end else None
+                def rule(seconds, end=end):
+                    return Status(503) if 10 < seconds < end else None
 
-            result = run(name, work, Limit(), seed, rule=rule)
-            finished.append(result.finished / 16)
-            lags += [fmean(result.lags(end))] if result.lags(end) else []
-            failed.append(result.refusals)
-        lag = [f"{fmean(lags):.1f} s", f"{max(lags):.1f} s"] if lags else ["-", "-"]
-        row(name, f"{fmean(finished):.0%}", *lag, f"{fmean(failed):.0f} ({max(failed)})")
+                work = Work(16, 10, failure_time=failure_time)
+                result = run(policy, work, Limit(), seed, rule=rule)
+                assert result.finished == work.sessions
+                lags.append(fmean(result.lags(end)))
+                failed.append(result.refusals)
+            row(kind, policy, f"{fmean(lags):.1f} s", f"{max(lags):.1f} s", f"{fmean(failed):.0f}")
 
 
-def draw(results, sessions=32):
+def draw(results):
     import matplotlib
 
     matplotlib.use("svg")
@@ -96,27 +120,41 @@ def draw(results, sessions=32):
 
     pyplot.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": OURS}
     figure, axes = pyplot.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
-    titles = ("Time over the floor", "Refusals a step (log scale)")
-    styles = {"always": "s", "tenacity": "^", "pacing off": "D", OURS: "o"}
-    for column, (axis, title) in enumerate(zip(axes, titles, strict=True), 1):
-        for name, marker in styles.items():
-            found = {case: results[case, sessions][name] for case in LIMITS}
-            points = [(each[column], case) for case, each in found.items() if each[0] == 1]
-            rows = [list(LIMITS).index(case) for _, case in points]
-            axis.scatter([value for value, _ in points], rows, label=name, marker=marker, alpha=0.8)
+    columns = {"over_floor": "Time over the floor", "refusals": "Refusals a step (log scale)"}
+    for axis, (column, title) in zip(axes, columns.items(), strict=True):
+        for policy, marker in zip((*PEERS, OURS), "s^o", strict=True):
+            found = [results[f"{name}; 32"][policy] for name in LIMITS]
+            values = [getattr(f, column) if f.seconds < math.inf else math.nan for f in found]
+            axis.scatter(values, range(len(LIMITS)), label=policy, marker=marker, alpha=0.8)
         axis.set_title(title)
         axis.grid(alpha=0.3)
     axes[0].set_yticks(range(len(LIMITS)), LIMITS)
     axes[0].invert_yaxis()
     axes[1].set_xscale("log")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    figure.suptitle(f"{sessions} sessions on one limit. No mark: not all finish")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    figure.suptitle("32 sessions on one limit. No mark: not all finish")
     figure.savefig(CHART, metadata={"Date": None, "Creator": None})
 
 
-def main():
-    for failure_time in (0, 0.3):
-        print(f"An outage whose failures take {failure_time} s more, at the median:")
-        outage(Work(16, 10, failure_time=failure_time))
-        print()
-    draw(limits())
+def steady(*sizes):
+    return {f"{name}; {size}": make for (name, size), make in STEADY.items() if size in sizes}
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+@first_seed
+@cache_file
+def main(parts, first_seed, cache):
+    bench, results, parts = Bench(cache), {}, parts or PARTS
+    seeds = range(first_seed, first_seed + 3)
+    if "unusual" in parts:
+        results |= table(bench, UNUSUAL, seeds)
+    if "steady" in parts:
+        results |= table(bench, steady(1, 8, 32), seeds)
+        draw(results)
+    if "crowd" in parts:
+        results |= table(bench, steady(256), seeds[:1])
+    if ratios := [against_best_peer(found)[0] for found in results.values()]:
+        print(f"\nOver the best peer: median {median(ratios):.2f}x, worst {max(ratios):.2f}x")
+    if "outage" in parts:
+        outages(range(first_seed, first_seed + 10))

@@ -71,7 +71,6 @@ class Pool(Limit):
         self._last = next(each for each in self._accounts if each.check(call) is None)
         if self._last is not self._accounts[-1]:
             self._accounts.pop()
-        return
 
     def headers(self, call):
         return self._last.headers(call)
@@ -125,20 +124,6 @@ class Broken(Limit):
 
     def check(self, call):
         return Status(self.status) if (call.session_id or "").startswith("broken") else None
-
-
-@define
-class Outage(Limit):
-    """Everything fails from `begins` to `ends` seconds after the first request."""
-
-    begins: float
-    ends: float
-    fault: object = field(factory=lambda: Status(503))
-    first: float = math.inf
-
-    def check(self, call):
-        self.first = min(self.first, call.at)
-        return self.fault if self.begins < call.at - self.first < self.ends else None
 
 
 def uncached(call):

@@ -122,11 +122,16 @@ class Sharing:
             # One from before the clock was set back would outlast its process by as much.
             records = {name: each for name, each in records.items() if each.at < now + LEASE}
             if self.started:  # The `status` command is in no account, and shows them all.
-                account = self._context.harness.account
-                records = {name: each.shared_with(account) for name, each in records.items()}
+                records = {name: each.shared_with(self._is_ours) for name, each in records.items()}
             self.records, self.problem = records, None
         except StoreError as error:
             self.records, self.problem = {}, error.problem
+
+    def _is_ours(self, provider: str, account: str) -> bool:
+        ours = self._context.harness.account(provider)
+        # An account may be unknown until its first request ends. The user's limits hold before.
+        limited = any(known.is_of(provider) for known in self._context.settings.known_limits)
+        return account == ours or (limited and not (account and ours))
 
     async def _leave(self) -> None:
         """Give up the lease at once, and leave what was learned."""

@@ -66,9 +66,9 @@ class Record(NamedTuple):
     accounts: dict[str, str]
     """`Harness.account` of each provider that the record names."""
 
-    def shared_with(self, account: Callable[[str], str]) -> "Record":
+    def shared_with(self, is_ours: Callable[[str, str], bool]) -> "Record":
         """The record, less what it says of providers that only have the same name as ours."""
-        ours = {name for name, theirs in self.accounts.items() if theirs == account(name)}
+        ours = {name for name, account in self.accounts.items() if is_ours(name, account)}
         return self._replace(
             cooldowns={name: until for name, until in self.cooldowns.items() if name in ours},
             routes=tuple(route for route in self.routes if route.provider in ours),
