@@ -179,6 +179,8 @@ class Adapter:
 
     def _finished(self, params: Params) -> None:
         if request := self._requests.pop(params["id"], None):
+            if account := params.get("account"):
+                self.harness.accounts.saw(request.provider, account)
             self.host.request_finished(request, structure(params["outcome"], Outcome))
 
     def _compaction_error(self, params: Params) -> Awaitable[bool]:

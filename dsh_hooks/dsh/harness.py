@@ -1,17 +1,16 @@
 """The `Harness` protocol, as commands to the bridge."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from hashlib import sha256
 from itertools import count
 from typing import Any
 
 from attrs import evolve
 
 from dsh_hooks.dsh.abilities import MissingAbilities
+from dsh_hooks.dsh.accounts import Accounts
 from dsh_hooks.dsh.history import USER_SOURCES, HistoryReader, queued_message
 from dsh_hooks.dsh.peer import Peer, PeerError
 from dsh_hooks.host.tasks import Tasks
@@ -39,6 +38,7 @@ class DshHarness:
     """The host's, once there is one."""
 
     def __init__(self, peer: Peer) -> None:
+        self.accounts = Accounts(DEFAULT_PROVIDER)
         self._peer = peer
         self._missing = MissingAbilities()
         self._readers = count(1)
@@ -76,11 +76,7 @@ class DshHarness:
             raise kind(str(error)) from None
 
     def account(self, provider: str) -> str:
-        """dsh calls every relay that the environment names by the official provider's name."""
-        if provider != DEFAULT_PROVIDER:
-            return ""
-        url, key = (os.environ.get(f"DEEPSEEK_{name}", "") for name in ("BASE_URL", "API_KEY"))
-        return sha256(os.fsencode(url.rstrip("/") + key)).hexdigest()[:8]
+        return self.accounts.label(provider)
 
     async def inspect(self, session_id: str) -> SessionState:
         state = await self.command("inspect", session_id=session_id)

@@ -107,8 +107,9 @@ def test_other_traffic_that_fills_the_key_does_not_pass_for_size(
     assert (remedies(rig), migrations()) == ([], [])
 
 
-def test_a_limit_that_the_key_can_never_hold_is_found_in_the_end(rig, provider, migrations):
-    provider.limit = TokenBucket(9000)
+@pytest.mark.parametrize("charge", [0, 0.25])
+def test_a_limit_that_the_key_can_never_hold_is_found_in_the_end(rig, provider, migrations, charge):
+    provider.limit = TokenBucket(9000, charge=charge)
     assert rig.run(TASK).finished
     assert provider.written == steps("a", 6)
     assert migrations()

@@ -1,5 +1,6 @@
 // Wraps every model call: admission before it, and its outcome after.
 import { randomUUID } from 'node:crypto'
+import { accountOf } from './accounts.js'
 import { Watch } from './answers.js'
 import { Bypass, withBypass } from './bypass.js'
 import { outgoing } from './experiments.js'
@@ -137,7 +138,7 @@ export function forwardRequests(bridge) {
       clearTimeout(deadline)
       watch.stop()
       if (record.cutShort) outcome = { inputTokens: request.tokens }
-      link.notify('finished', { id: request.id, outcome: { ...outcome, headers: tap.headers } })
+      link.notify('finished', { id: request.id, outcome: { ...outcome, headers: tap.headers }, account: accountOf(tap) })
       await iterator?.return?.()
     }
   }

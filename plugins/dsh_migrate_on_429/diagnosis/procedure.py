@@ -54,6 +54,7 @@ class Diagnosis:
         self._about_size = failure.oversized or failure.code == OVERFLOW
         # A budget that others draw on too refuses large requests first, whatever is in them.
         self._shared_budget = failure.code in ("RATE_LIMIT", "QUOTA") and not failure.oversized
+        self._waited_out = self._shared_budget and lasted >= CROWDED_FOR
 
     async def cause(self) -> Cause:
         try:
@@ -120,11 +121,8 @@ class Diagnosis:
 
     async def _size(self) -> Cause | None:
         tokens, experiments = self._request.tokens, self._experiments
-        waited_out = self._shared_budget and self._lasted >= CROWDED_FOR
-        if waited_out:  # The experiments so far have drawn on the limit, so let it fill up again.
-            await self._context.clock.sleep(REFILL)
-            if await experiments.passes(AS_IT_WAS):
-                return Verdict.PASSES_NOW
+        if self._waited_out and await self._passes_when_rested(AS_IT_WAS):
+            return Verdict.PASSES_NOW
         if await experiments.passes(Variant(padded_to=tokens)):
             return None
         before = self._route.largest_below(tokens)
@@ -133,7 +131,7 @@ class Diagnosis:
         if self._shared_budget:
             # If what passed before is refused too, the key is crowded, or its limit has fallen.
             as_before = fits >= 0.7 * before
-            long_enough = waited_out and (as_before or self._lasted >= 6 * CROWDED_FOR)
+            long_enough = self._waited_out and (as_before or self._lasted >= 6 * CROWDED_FOR)
             if long_enough and self._failure.code != "QUOTA":
                 return TooLarge(fits)
             if not (as_before and await self._has_room_for_more(fits)):
@@ -148,9 +146,14 @@ class Diagnosis:
         for size in sorted(sizes, reverse=True):
             # A size just above one that has passed before would tell little more than that does.
             worth_trying = size >= fixed and not before < size < 1.2 * before
-            if worth_trying and await self._experiments.passes(Variant(padded_to=size)):
+            if worth_trying and await self._passes_when_rested(Variant(padded_to=size)):
                 return size
         return None
+
+    async def _passes_when_rested(self, variant: Variant) -> bool:
+        if self._waited_out:  # Experiments draw on the limit, even refused ones. Let it refill.
+            await self._context.clock.sleep(REFILL)
+        return await self._experiments.passes(variant)
 
     async def _has_room_for_more(self, fits: int) -> bool:
         """Room for several smaller requests at once would have been room for the refused one."""
