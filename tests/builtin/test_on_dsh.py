@@ -51,8 +51,9 @@ def test_throttles_are_waited_out_and_an_overflow_sent_as_500_migrates(dsh):
     )
 
     def small_window(call):
-        """Refuses the first session after two files, and so dsh's call to compact it too."""
+        """Refuses a session after two files, and any call to compact it."""
         overgrown = call.tokens > dsh.provider.calls[0].tokens + 2500
+        overgrown |= "compaction engine" in call.conversation
         return Status(500, "输入长度超过上限，请缩短后再试") if overgrown else None
 
     dsh.provider.rule = small_window

@@ -125,13 +125,20 @@ def test_the_reservation_that_the_relay_route_fills_in_is_lowered_too(rig, start
 
 @pytest.mark.harness("dsh")
 def test_a_lowered_max_tokens_goes_back_up_once_the_history_is_compacted(rig, start):
-    tight = Status(
-        400, "This model's maximum context length is 100000. You requested 265000 tokens"
-    )
-    start().provider.script(None, None, tight, None, OVERFLOW)
+    def window(call):
+        grown = call.tokens - rig.provider.calls[0].tokens
+        asked = call.tokens + call.max_tokens
+        if call.working and grown > 4500:
+            return overflow(call.tokens - 100, call.tokens)
+        return overflow(asked - 100, asked) if grown > 1500 and call.max_tokens == 256_000 else None
+
+    def overflow(limit, requested):
+        return Status(400, f"The maximum context length is {limit}. You requested {requested}")
+
+    start().provider.rule = window
     assert rig.run(TASK).finished
     reserved = [call.max_tokens for call in rig.provider.calls if call.working]
-    assert min(reserved) < reserved[0] == reserved[-1]
+    assert min(reserved) < reserved[0] == max(reserved[reserved.index(min(reserved)) :])
 
 
 def test_an_unexplained_refusal_of_a_fresh_session_tries_smaller_reservations(rig, start):

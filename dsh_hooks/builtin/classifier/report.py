@@ -38,7 +38,7 @@ class Report:
     codes: list[str] = field(factory=list)
     fields: dict[str, str] = field(factory=dict)
     """Every other value, by its key; the outermost wins."""
-    is_page: bool = False
+    is_json: bool = field(default=False, eq=False)
     is_challenge: bool = False
     """It is a page that asks a browser to prove itself."""
 
@@ -71,7 +71,6 @@ def read_error(body: str) -> Report:
         return read_stream(body) or Report()
     report = Report()
     if body.startswith("<"):
-        report.is_page = True
         report.is_challenge = _CHALLENGE.search(body) is not None
         body = html.unescape(_MARKUP.sub(" ", body).strip()[: 2 * MAX_TEXT])
     report.say(body)
@@ -130,7 +129,7 @@ def _error_in(event: Any) -> Any:
 
 
 def _walk(root: Any) -> Report:
-    report = Report()
+    report = Report(is_json=True)
     queue: deque[tuple[str, Any]] = deque([("message", root)])
     for _ in range(MAX_VALUES):
         if not queue:

@@ -62,7 +62,7 @@ def judge(report: Report, status: int, limit: StatedLimit, waits: Sequence[Wait]
     for verdict in _verdicts(report, status, limit, waits):
         if _is_credible(verdict.code, status):
             return verdict
-    if status == 404 and report.codes + report.sentences and not report.is_page:
+    if status == 404 and report.is_json:  # An API answered, so this is no page of a web server.
         return Verdict("INVALID_REQUEST", source)
     return Verdict(STATUSES[status], source) if status in STATUSES else None
 
