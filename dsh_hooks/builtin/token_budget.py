@@ -12,7 +12,7 @@ VARIABLE = "DSH_HOOKS_TOKEN_BUDGET"
 
 
 @frozen
-class Settings:
+class BudgetSettings:
     token_budget: int = setting(
         0,
         ("Token budget of a task", "单个任务的 token 预算"),
@@ -25,25 +25,40 @@ class Settings:
     )
 
 
-@hookimpl
-def admit_request(request: Request, context: Context[Settings]) -> Stop | None:
-    given = os.environ.get(VARIABLE)
-    budget = int(given) if given else context.settings.token_budget
-    # Refusing a compaction or a handoff's summary would cost history, and save little.
-    if not budget or request.purpose != "agent":
-        return None
-    used = context.host.tokens_used(request.session.task)
-    if used + request.tokens <= budget:
-        return None
-    return Stop(
-        bilingual(
-            "the token budget of {budget:,} is spent: {used:,} used, and the next request needs "
-            "about {needed:,}. To go on, raise {how}",
-            "token 预算 {budget:,} 已用尽：已用 {used:,}，下一次请求约需 {needed:,}。"
-            "如需继续，请调高 {how}",
-            budget=budget,
-            used=used,
-            needed=request.tokens,
-            how="--token-budget" if given else "tokenBudget",
+class TokenBudget:
+    Settings = BudgetSettings
+
+    def __init__(self, context: Context[BudgetSettings]) -> None:
+        self._context = context
+        given = os.environ.get(VARIABLE)
+        self._given = int(given) if given else None
+
+    @hookimpl
+    def admit_request(self, request: Request) -> Stop | None:
+        budget = self._context.settings.token_budget if self._given is None else self._given
+        # Refusing a compaction or a handoff's summary would cost history, and save little.
+        if not budget or request.purpose != "agent":
+            return None
+        used = self._context.host.tokens_used(request.session.task)
+        if used + request.tokens <= budget:
+            return None
+        return Stop(
+            bilingual(
+                "the token budget of {budget:,} is spent: {used:,} used, and the next request "
+                "needs about {needed:,}. To go on, raise {how}",
+                "token 预算 {budget:,} 已用尽：已用 {used:,}，下一次请求约需 {needed:,}。"
+                "如需继续，请调高 {how}",
+                budget=budget,
+                used=used,
+                needed=request.tokens,
+                how="tokenBudget" if self._given is None else "--token-budget",
+            )
         )
-    )
+
+
+Settings = BudgetSettings
+
+
+@hookimpl
+def admit_request(request: Request, context: Context[BudgetSettings]) -> Stop | None:
+    return TokenBudget(context).admit_request(request)

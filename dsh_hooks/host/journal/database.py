@@ -26,7 +26,7 @@ TABLES = (
     "CREATE TABLE progress (run, number, progress, PRIMARY KEY (run, number))",
 )
 
-Statement: TypeAlias = tuple[str, Sequence[object]]
+Statement: TypeAlias = tuple[str, Iterable[object]]
 
 
 class JournalError(Exception):
@@ -120,7 +120,7 @@ class Database:
             raise JournalError(f"the journal {self.path} cannot be {done} ({error})") from None
 
 
-def _storable(parameters: Sequence[object]) -> list[object]:
+def _storable(parameters: Iterable[object]) -> list[object]:
     """SQLite refuses text with half a surrogate pair, which a file's name can hold."""
     return [
         each.encode(errors="replace").decode() if isinstance(each, str) else each

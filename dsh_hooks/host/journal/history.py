@@ -1,7 +1,7 @@
 """The rows that hosts write, recoveries and token counts, and the queries on them."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from operator import attrgetter
 from typing import Literal, TypeAlias
@@ -74,6 +74,9 @@ class Usage:
     lost: int = 0
     """Input and output of attempts that were billed and gave no usable answer."""
 
+    def __iter__(self) -> Iterator[object]:
+        return iter(_usage_row(self))
+
 
 _recovery_row = attrgetter(*(each.name for each in fields(Recovery)[:-1]))
 _usage_row = attrgetter(*(each.name for each in fields(Usage)))
@@ -105,7 +108,8 @@ def delete_recovery(recovery: Recovery) -> Statement:
 
 
 def save_usage(usage: Usage) -> Statement:
-    return _SAVE_USAGE, _usage_row(usage)
+    """It writes the counts as they are when it is carried out."""
+    return _SAVE_USAGE, usage
 
 
 def fold_repeats(newest_first: Iterable[Recovery]) -> list[Recovery]:

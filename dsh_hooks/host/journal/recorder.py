@@ -13,7 +13,7 @@ A wait or a migration is an entry that stays open until something says how it en
 """
 
 import logging
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -37,7 +37,7 @@ SENDING_TIME = 60
 PRUNE_EVERY = 2000
 READ_TIMEOUT = 0.5
 MOST_TOKENS = 10**9
-"""More in one request is a provider's mistake, and could overflow a column."""
+"""More in one request is a provider's mistake, which could overflow a column, and is not counted."""
 MIGRATING = bilingual("the task was being handed off", "任务正在交接")
 _WAIT_KINDS: dict[str, RecoveryKind] = {"retry": "retry", "continue": "continue"}
 log = logging.getLogger("dsh_hooks")
@@ -58,7 +58,7 @@ class Journal:
         self._presence = history.host_presence(self._database, self._host)
         self._writer = Writer(self._database, self._warn, self._show_presence)
         self._usage: dict[str, Usage] = {}
-        self._tokens_here: Counter[str] = Counter()
+        self._tokens_here: defaultdict[str, int] = defaultdict(int)
         self._tokens_before: dict[str, int] = {}
         self._open: defaultdict[str, dict[RecoveryKind, Recovery]] = defaultdict(dict)
         self._latest: deque[Recovery] = deque(maxlen=KEPT_IN_MEMORY)
@@ -125,13 +125,14 @@ class Journal:
 
     def request_finished(self, request: Request, outcome: Outcome) -> None:
         usage = self._usage_of(request.session)
-        if outcome.billed or outcome.input_tokens:
+        succeeded = outcome.succeeded
+        if succeeded or outcome.billed or outcome.input_tokens:
             # Some relays report no usage. Our estimate of the input then stands in for it.
-            sent = _bounded(outcome.input_tokens or request.tokens)
-            received = _bounded(outcome.output_tokens)
-            if outcome.succeeded:
+            sent = _believed(outcome.input_tokens) or request.tokens
+            received = _believed(outcome.output_tokens)
+            if succeeded:
                 usage.input += sent
-                usage.cached += _bounded(outcome.cached_tokens)
+                usage.cached += _believed(outcome.cached_tokens)
                 usage.output += received
             else:
                 usage.lost += sent + received
@@ -141,7 +142,7 @@ class Journal:
         if retry and request.purpose == "agent" and not outcome.cancelled:
             retry.count += 1
             self._save(retry)
-            if outcome.succeeded:
+            if succeeded:
                 self._end(usage.session_id, "retry", "recovered")
 
     def turn_end(self, session: Session, end: TurnEnd) -> None:
@@ -268,7 +269,8 @@ class Journal:
         self._writer.put(entry.id, history.save_recovery(entry), urgent=urgent)
 
     def _save_usage(self, usage: Usage, *, urgent: bool = False) -> None:
-        self._writer.put(usage.id, history.save_usage(usage), urgent=urgent)
+        if urgent or not self._writer.will_write(usage.id):
+            self._writer.put(usage.id, history.save_usage(usage), urgent=urgent)
 
     def _show_presence(self) -> None:
         with suppress(OSError):  # The write that follows fails too, and says why.
@@ -282,8 +284,8 @@ class Journal:
             log.warning("%s; work goes on, but recoveries and tokens are not recorded", error)
 
 
-def _bounded(tokens: int | None) -> int:
-    return max(0, min(tokens or 0, MOST_TOKENS))
+def _believed(tokens: int | None) -> int:
+    return tokens if tokens and 0 < tokens < MOST_TOKENS else 0
 
 
 def _is_dropped(entry: Recovery) -> bool:

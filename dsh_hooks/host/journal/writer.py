@@ -46,6 +46,10 @@ class Writer:
         if urgent:
             self._hurry.set()
 
+    def will_write(self, key: Hashable) -> bool:
+        """Whether a statement is still to be carried out. It is much cheaper than `put`."""
+        return key in self._unwritten
+
     def flush(self) -> bool:
         """Write now, and say whether all that was put is on disk."""
         with self._writing:

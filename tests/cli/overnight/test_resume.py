@@ -1,5 +1,6 @@
 """Runs on the real dsh that are stopped, killed or bounded, and then taken up again."""
 
+import itertools
 import json
 import os
 import random
@@ -17,7 +18,7 @@ from dsh_hooks.cli.overnight.worker import GO_ON
 from dsh_hooks.host.journal.database import Database
 from dsh_hooks.host.journal.history import History
 from dsh_hooks.testing import Answer, Status, ToolCall, file_task, provider_rows
-from support import eventually, hosts_of, limit_above_first_request, reopen_all, steps
+from support import eventually, hosts_of, limit_above_first_request, sdk, steps
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and a POSIX shell")
 MINIMAL = ("--profile", "sdk-minimal")
@@ -224,7 +225,7 @@ def ledger_keeper(call):
 @pytest.mark.parametrize("profile", ["sdk", "sdk-minimal"])
 def test_however_often_a_batch_is_killed_it_finishes_and_repeats_no_step(fast, profile):
     machine, seed = fast, os.environ.get("KILL_SEED", "0")
-    names, last, chance, provider = "abcde", 12, random.Random(f"{profile}{seed}"), machine.provider
+    names, last, chance, provider = "abcd", 10, random.Random(f"{profile}{seed}"), machine.provider
     provider.model = ledger_keeper
     limit_above_first_request(provider, 4000)
     machine.environment["DSH_PERMISSION_MODE"] = "danger-full-access"
@@ -235,17 +236,22 @@ def test_however_often_a_batch_is_killed_it_finishes_and_repeats_no_step(fast, p
     def migrating():
         return any(machine.home.glob("migrations/records/pending/*.json"))
 
-    while kills.total() < 10:
-        asked = len(provider.calls)
+    def wait_for(condition):
+        deadline = time.monotonic() + 30
+        while not condition() and process.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+    start_up = 0
+    for aim in ("work", "migration", "start") * 4:
+        asked, began = len(provider.calls), time.monotonic()
         with machine.spawn(*command) as process:
-            eventually(lambda n=asked: len(provider.calls) > n or process.poll() is not None)
-            aim = migrating if kills.total() % 2 else lambda: True
-            deadline = time.monotonic() + 10
-            while not aim() and process.poll() is None and time.monotonic() < deadline:
-                time.sleep(0.001)
-            time.sleep(chance.uniform(0, 0.08 if aim is migrating else 0.4))
-            if process.poll() is not None:
-                break
+            if aim != "start":
+                wait_for(lambda asked=asked: len(provider.calls) > asked)
+                start_up = time.monotonic() - began
+            if aim == "migration":
+                wait_for(migrating)
+            moments = {"work": (0, 0.6), "migration": (0, 0.15), "start": (start_up / 2, start_up)}
+            time.sleep(chance.uniform(*moments[aim]))
             kill_outright(process)
         kills["in a migration" if migrating() else "elsewhere"] += 1
         command = ("resume",)
@@ -256,12 +262,13 @@ def test_however_often_a_batch_is_killed_it_finishes_and_repeats_no_step(fast, p
     ledger = Counter((machine.cwd / "ledger").read_text().split())
     assert [line for line, times in ledger.items() if times > 1] == []
     # This model never looks, so a step that a kill cut short stays undone. It must have been told.
-    wanted = {f"{name}-{step}-done" for name in names for step in range(1, last + 1)}
-    for line in wanted - ledger.keys():
-        told = (call.conversation.rpartition(line) for call in provider.calls)
-        assert any(found and GO_ON in after for _, found, after in told)
-    sessions = [each for task in json.loads(done.stdout)["tasks"] for each in task["sessions"]]
-    assert set(reopen_all(machine)) >= set(sessions)
+    for name, step in itertools.product(names, range(1, last + 1)):
+        line, following = f"{name}-{step}-done", f"{name}-{step + 1}-done"
+        seen = (call.conversation.split(following)[0].partition(line) for call in provider.calls)
+        assert line in ledger or any(GO_ON in after for _, _, after in seen), line
+    with sdk(machine, profile=profile) as dsh:  # It refuses a log that a kill has spoiled.
+        for task in json.loads(done.stdout)["tasks"]:
+            assert [dsh.resume_session(each).id for each in task["sessions"]] == task["sessions"]
 
 
 @pytest.mark.slow
