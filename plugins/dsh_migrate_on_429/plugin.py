@@ -157,12 +157,15 @@ class MigrateOn429:
     @hookimpl
     def admit_request(self, request: Request, session: Session) -> Hold | Stop | None:
         state = self._sessions[session.id]
+        if not state.in_turn and request.purpose == "agent":
+            state.handle(Event.TURN_STARTED)  # This host has started in mid-turn.
         if state.successor is None:
             return self._throttling.admit(request)
         if request.purpose != "agent":
             return None
         if state.phase is Phase.REVISITED:
-            return Hold(partial(self._successors_idle, state.successor), SUCCESSOR_BUSY)
+            wait = partial(self._successors_idle, state.successor)
+            return Hold(wait, SUCCESSOR_BUSY) if self._sessions.heir_is_busy(session.id) else None
         # A late report or a finished job has woken it.
         moved = ("the task of this session moved to {to}", "该会话的任务已迁移到 {to}")
         return Stop(bilingual(*moved, to=state.successor))
@@ -205,6 +208,7 @@ class MigrateOn429:
     @hookimpl
     def turn_end(self, session: Session, end: TurnEnd) -> None:
         state = self._sessions[session.id]
+        state.handle(Event.TURN_ENDED)
         if state.phase is Phase.REVISITED and end.kind != "aborted":
             self._context.spawn(partial(self._answered, session.id))
         failure, request = end.failure, state.last_request

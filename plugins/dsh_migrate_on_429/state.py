@@ -40,6 +40,7 @@ class Phase(Enum):
 
 class Event(Enum):
     TURN_STARTED = auto()
+    TURN_ENDED = auto()
     USER_WROTE = auto()
     STOPPED = auto()
     CONTINUE_SCHEDULED = auto()
@@ -107,6 +108,7 @@ class SessionRecovery:
 
     phase: Phase = Phase.READY
     successor: str | None = None
+    in_turn: bool = False
     trouble: Trouble = Factory(Trouble)
     last_request: Request | None = None
     pinned: RequestConfig | None = None
@@ -128,7 +130,9 @@ class SessionRecovery:
 
     def handle(self, event: Event, task: asyncio.Task[Any] | None = None) -> None:
         """Follow an event. `task` is the work of the phase that it begins."""
-        if event in (Event.USER_WROTE, Event.STOPPED):
+        if event in (Event.TURN_STARTED, Event.TURN_ENDED):
+            self.in_turn = event is Event.TURN_STARTED
+        elif event in (Event.USER_WROTE, Event.STOPPED):
             self.trouble = Trouble()
         following = TRANSITIONS[self.phase].get(event)
         interrupted = following is not None and self.phase is Phase.CONTINUING
@@ -207,6 +211,13 @@ class Sessions(dict[str, SessionRecovery]):
 
     def __missing__(self, session_id: str) -> SessionRecovery:
         return self.setdefault(session_id, self.peek(session_id))
+
+    def heir_is_busy(self, session_id: str) -> bool:
+        """Whether the session that has this one's task now is working, or is about to."""
+        heir = self[session_id]
+        while heir.successor is not None:
+            heir = self.peek(heir.successor)
+        return heir.in_turn or heir.phase in (Phase.CONTINUING, Phase.MIGRATING)
 
     def peek(self, session_id: str) -> SessionRecovery:
         """A session's state, without starting to keep one."""

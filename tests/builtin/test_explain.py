@@ -58,7 +58,6 @@ def test_a_response_reads_the_same_however_curl_printed_it(given):
 def test_every_plugin_is_asked_even_behind_one_that_answers():
     chain = as_json("HTTP/1.1 503\nRetry-After: 2\n\n")["chain"]
     assert [(each["plugin"], each["action"], each["reached"]) for each in chain] == [
-        ("coordinator", "pass", True),
         ("watchdog", "pass", True),
         ("migrate-on-429", "pass", True),
         ("provider-policy", "retry", True),

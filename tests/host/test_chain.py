@@ -23,7 +23,7 @@ def test_prepended_plugins_precede_the_policy_which_precedes_reconnect(rig):
     others = [plugin("z", tryfirst=True), plugin("plain"), plugin("a", trylast=True)]
     rig.start(*others, *ALL).provider.script(Cut())
     assert rig.run().finished
-    expected = ["coordinator", "watchdog", "migrate-on-429", "z"]
+    expected = ["watchdog", "migrate-on-429", "z"]
     expected += ["provider-policy", "plain", "a", "reconnect"]
     assert rig.asked() == rig.host.chain("agent_request_error") == expected
 
@@ -35,9 +35,7 @@ def test_every_discovery_order_gives_the_same_chain():
         tuple(Host(MemoryHarness(Provider()), dict(order)).chain("agent_request_error"))
         for order in itertools.islice(itertools.permutations(sources.items()), 0, None, 7)
     }
-    assert chains == {
-        ("coordinator", "watchdog", "migrate-on-429", "provider-policy", "one", "two", "reconnect")
-    }
+    assert chains == {("watchdog", "migrate-on-429", "provider-policy", "one", "two", "reconnect")}
 
 
 def test_settings_reorder_and_disable_plugins(rig):
@@ -61,7 +59,7 @@ def test_each_plugin_works_with_the_others_disabled(rig, name):
         rig.provider.limit = SizeLimit(9000)
     assert rig.run(file_task("a", 6, 1000)).finished
     assert rig.provider.written == [f"a-{step}.txt" for step in range(1, 7)]
-    assert set(rig.asked()) == {name, "provider-policy"}
+    assert set(rig.asked()) == {name, "provider-policy"} - {"coordinator"}
 
 
 def test_normal_retries_five_times_with_jittered_doubling(rig):

@@ -135,7 +135,7 @@ def test_a_lowered_max_tokens_goes_back_up_once_the_history_is_compacted(rig, st
     def overflow(limit, requested):
         return Status(400, f"The maximum context length is {limit}. You requested {requested}")
 
-    start().provider.rule = window
+    start("reconnect").provider.rule = window
     assert rig.run(TASK).finished
     reserved = [call.max_tokens for call in rig.provider.calls if call.working]
     assert min(reserved) < reserved[0] == max(reserved[reserved.index(min(reserved)) :])

@@ -1,5 +1,4 @@
 // Tells the host what happens to sessions.
-export const OUR_MESSAGE = /^dsh-hooks-/
 
 export const turnEndToHost = ({ turn, reason }) => ({
   turn,
