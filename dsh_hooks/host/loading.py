@@ -13,7 +13,7 @@ BUILT_IN = {
     for name, target in {
         "provider-policy": "dsh_hooks.builtin.provider_policy",
         "classifier": "dsh_hooks.builtin.classifier",
-        "token-budget": "dsh_hooks.builtin.token_budget",
+        "token-budget": "dsh_hooks.builtin.token_budget:TokenBudget",
     }.items()
 }
 

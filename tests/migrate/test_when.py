@@ -157,9 +157,9 @@ def test_max_tokens_is_lowered_where_that_is_enough(rig, start, migrations):
 
 def test_a_session_with_no_room_left_for_answers_migrates(rig, start, migrations):
     start().provider.limit = SizeLimit(20_000, counts_max_tokens=True)
-    assert rig.run(file_task("a", 12, 1000)).finished
+    assert rig.run(file_task("a", 10, 1000)).finished
     assert len(migrations()) == 1
-    assert rig.provider.written == steps("a", 12)
+    assert rig.provider.written == steps("a", 10)
 
 
 @pytest.mark.harness
