@@ -18,9 +18,12 @@ COMMANDS = {
     "plugins": "Print the chain of plugins under each hook.",
     "explain": "Show how a provider's error is read, and what would follow.",
     "handoff": "Print the handoff that a stored session would get.",
+    "clean": "Remove old archives and handoff files.",
     "host": "Serve dsh's plugin. dsh runs this itself.",
 }
 _MODULES = {name: f"overnight.{name}" for name in ("run", "resume", "report")}
+# A first-party plugin's. It is listed above so that the help need not load the plugins.
+_FROM_OUR_PLUGINS = {"clean"}
 
 
 def _from_plugins() -> dict[str, click.Command]:
@@ -32,16 +35,24 @@ def _from_plugins() -> dict[str, click.Command]:
     return {
         command.name: command
         for command in reversed(offered)
-        if isinstance(command, click.Command) and command.name and command.name not in COMMANDS
+        if isinstance(command, click.Command) and command.name
     }
+
+
+def _from_other_plugins() -> dict[str, click.Command]:
+    from importlib.metadata import entry_points
+
+    if all(at.dist and at.dist.name == "dsh-hooks" for at in entry_points(group="dsh_hooks")):
+        return {}
+    return {name: command for name, command in _from_plugins().items() if name not in COMMANDS}
 
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*COMMANDS, *_from_plugins()]
+        return [*COMMANDS, *_from_other_plugins()]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in COMMANDS or cmd_name in _FROM_OUR_PLUGINS:
             return _from_plugins().get(cmd_name)
         module = import_module(f"dsh_hooks.cli.{_MODULES.get(cmd_name, cmd_name)}")
         command: click.Command = module.command
@@ -50,7 +61,7 @@ class _LazyGroup(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
-        if commands := _from_plugins():
+        if commands := _from_other_plugins():
             with formatter.section("Commands from plugins"):
                 formatter.write_dl(
                     [(n, each.get_short_help_str(80)) for n, each in commands.items()]
