@@ -31,10 +31,11 @@ from dsh_hooks import (
 )
 from dsh_hooks.signals import SettingsChanged
 from dsh_migrate_on_429.continuing import Continues
+from dsh_migrate_on_429.diagnosis.case import Case
 from dsh_migrate_on_429.diagnosis.routes import RouteFacts
 from dsh_migrate_on_429.handoff.throttling import Throttling
 from dsh_migrate_on_429.http import Api
-from dsh_migrate_on_429.recovery import Recovery, may_be_the_requests_fault
+from dsh_migrate_on_429.recovery import Recovery
 from dsh_migrate_on_429.runner import Runner
 from dsh_migrate_on_429.settings import MigrateSettings
 from dsh_migrate_on_429.state import COUNTED_CODES, Event, Phase
@@ -196,10 +197,9 @@ class MigrateOn429:
         self, failure: Failure, request: Request, attempts: Attempts
     ) -> Defer[Decision] | None:
         route = self._routes[request.route]
-        early = not (attempts.confirmed or route.refusal or failure.code in COUNTED_CODES)
-        if early or not may_be_the_requests_fault(failure, attempts):
+        if not (attempts.confirmed or route.refusal or failure.code in COUNTED_CODES):
             return None
-        recovery = Recovery(self._context, self._runner, route, request, failure, attempts)
+        recovery = Recovery(self._context, self._runner, Case(request, failure, attempts, route))
         purpose = (
             "if resends fail, find the cause; then lower max_tokens, trim or hand the task off"
         )

@@ -1,20 +1,17 @@
 """When a failed request is diagnosed, and what follows from the result."""
 
 from dsh_hooks import (
-    OVERFLOW,
     PASSING_CODES,
     Action,
-    Attempts,
     Context,
     Decision,
-    Failure,
-    Request,
     Rest,
     Retry,
     backoff,
 )
 from dsh_migrate_on_429 import wording
 from dsh_migrate_on_429.continuing import continue_delay, is_hopeless
+from dsh_migrate_on_429.diagnosis.case import Case
 from dsh_migrate_on_429.diagnosis.causes import (
     Cause,
     OutputTooLong,
@@ -22,10 +19,8 @@ from dsh_migrate_on_429.diagnosis.causes import (
     TooLarge,
     Verdict,
 )
-from dsh_migrate_on_429.diagnosis.experiments import Experiments
 from dsh_migrate_on_429.diagnosis.numbers import excess_of
 from dsh_migrate_on_429.diagnosis.procedure import Diagnosis
-from dsh_migrate_on_429.diagnosis.routes import RouteFacts
 from dsh_migrate_on_429.remedies import Remedies
 from dsh_migrate_on_429.runner import Runner
 from dsh_migrate_on_429.settings import MigrateSettings
@@ -37,51 +32,29 @@ RESENDS = 3
 UNCLEAR_DIAGNOSES = 3
 """For a failure that no other plugin would go on retrying."""
 FRESH_REFUSED_FOR = 3600
-_DIAGNOSED_CODES = PASSING_CODES | {"INVALID_REQUEST", "QUOTA", OVERFLOW}
-
-
-def may_be_the_requests_fault(failure: Failure, attempts: Attempts) -> bool:
-    if failure.billed:  # The request was taken, unless the answer hides a refusal.
-        return failure.code in ("EMPTY_RESPONSE", "NO_ANSWER", OVERFLOW)
-    if failure.unit in ("requests", "concurrent") or (failure.code, failure.status) == (
-        "TIMEOUT",
-        None,
-    ):
-        return False
-    if failure.status in (404, 405) or "MODEL" in failure.code:
-        # Some relays say this of an image or a phrase. At the very start, the set-up is likelier.
-        return attempts.route_worked and failure.status is not None
-    return failure.code in _DIAGNOSED_CODES or failure.status not in (None, 401)
+MOST_REMEDIES = 12
+"""In one step. More would mean that they do not reach the request."""
 
 
 class Recovery:
     """The way on from one failed request."""
 
-    def __init__(
-        self,
-        context: Context[MigrateSettings],
-        runner: Runner,
-        route: RouteFacts,
-        request: Request,
-        failure: Failure,
-        attempts: Attempts,
-    ) -> None:
+    def __init__(self, context: Context[MigrateSettings], runner: Runner, case: Case) -> None:
         self._context = context
         self._runner = runner
-        self._route = route
-        self._request = request
-        self._failure = failure
-        self._attempts = attempts
-        self._state = runner.sessions[request.session.id]
-        self._about_size = failure.oversized or failure.code == OVERFLOW
+        self._case = case
+        self._request, self._failure = case.request, case.failure
+        self._attempts, self._route = case.attempts, case.route
+        self._state = runner.sessions[case.request.session.id]
 
     @property
     def _remedies(self) -> Remedies:
-        return Remedies(self._context, self._runner, self._route, self._request, self._failure)
+        return Remedies(self._context, self._runner, self._case)
 
     def has_a_part(self) -> bool:
         """False for most failures, which are then left to the other plugins at no cost."""
-        return self._about_size or self._stands_in_for_continues() or self._is_due()
+        wanted = self._case.about_size or self._stands_in_for_continues() or self._is_due()
+        return wanted and self._case.may_be_the_requests_fault
 
     async def decide(self, rest: Rest[Decision]) -> Decision | None:
         if self._is_due() and (decision := await self._diagnose_and_act()):
@@ -89,7 +62,7 @@ class Recovery:
         if decision := await rest():
             return decision
         # No plugin resends, so the turn is about to end.
-        if self._about_size and not self._attempts.confirmed:
+        if self._case.about_size and not self._attempts.confirmed:
             return self._resend()
         if not self._stands_in_for_continues():
             return None
@@ -123,10 +96,11 @@ class Recovery:
             return True
         if not self._attempts.confirmed:
             return False
-        if self._about_size or failure.code not in PASSING_CODES:
+        if self._case.about_size or failure.code not in PASSING_CODES:
             # Once it is waited out, as a quota may be, one diagnosis now and then is enough.
             return trouble.diagnoses < UNCLEAR_DIAGNOSES or self._has_paused(now)
-        if not self._has_paused(now) or now < self._route.down_until:
+        # Resends go on while another session diagnoses, which wakes this one if it finds a limit.
+        if not self._has_paused(now) or now < self._route.down_until or self._route.lock.locked():
             return False
         if failure.code != "RATE_LIMIT" or (failure.retry_after or 0) > MINUTE:
             return True
@@ -156,9 +130,12 @@ class Recovery:
 
     async def _diagnose_and_act(self) -> Decision | None:
         request, route, remedies = self._request, self._route, self._remedies
+        if self._state.trouble.remedies >= MOST_REMEDIES:
+            return remedies.stop(wording.NO_REMEDY)
+        cap_before = route.max_tokens
         async with route.lock:
-            if route.max_tokens and route.max_tokens < (request.max_tokens or 0):
-                return Retry()  # Another session has found the cap meanwhile.
+            if route.max_tokens != cap_before:
+                return Retry()  # Another session has found a cap meanwhile.
             cause = await self._cause()
             if isinstance(cause, OutputTooLong):
                 return await remedies.lower(cause)
@@ -175,15 +152,12 @@ class Recovery:
     async def _cause(self) -> Cause:
         request, failure, route = self._request, self._failure, self._route
         # The numbers say enough. And an overflow that came as an answer escapes any experiment.
-        stated = excess_of(request, failure) or (failure.billed and self._about_size)
+        stated = excess_of(request, failure) or (failure.billed and self._case.about_size)
         if stated or self._is_known():
             return TooLarge(route.largest_below(request.tokens))
         if self._context.clock.now() < route.down_until and failure.code in PASSING_CODES:
             return Verdict.ROUTE_DOWN
-        experiments = Experiments(self._context, route, request, failure, self._attempts)
-        cause = await Diagnosis(
-            self._context, experiments, route, request, failure, self._lasted
-        ).cause()
+        cause = await Diagnosis(self._context, self._case, self._lasted).cause()
         if cause is Verdict.ROUTE_DOWN:
             route.cast_doubt()
             route.down_until = self._context.clock.now() + min(max(self._lasted, 15), 5 * MINUTE)
@@ -197,33 +171,37 @@ class Recovery:
 
     async def _follow(self, verdict: Verdict) -> Decision | None:
         """Where this gives no decision, the other plugins wait or stop."""
-        remedies, passing = self._remedies, self._failure.code in PASSING_CODES
         patient = self._state.trouble.diagnoses < UNCLEAR_DIAGNOSES
         if verdict is Verdict.USERS_WORDS:
-            return remedies.stop(wording.USERS_WORDS)
+            return self._remedies.stop(wording.USERS_WORDS)
         if verdict is Verdict.FRESH_REFUSED:
-            if self._about_size:
-                return remedies.stop(wording.FRESH_TOO_LARGE)
-            invalid = self._failure.code == "INVALID_REQUEST" and not (
-                self._route.doubt and patient
-            )
-            if invalid or (passing and self._lasted > FRESH_REFUSED_FOR):
-                return remedies.stop(wording.FRESH_REFUSED)
-        elif verdict is Verdict.IN_THE_HISTORY and not self._about_size:
-            return await remedies.hand_off(
-                self._request.tokens, unless_fresh=wording.OPENING_REFUSED
-            )
-        elif verdict is Verdict.PASSES_NOW and patient:
+            return self._refused_from_the_start(patient)
+        if verdict is Verdict.PASSES_NOW and patient:
             return Retry()
-        elif self._about_size:
+        if self._case.about_size:
             # A server may say so of every request while its cache is full, and that passes.
             busy = verdict is Verdict.ROUTE_DOWN and (self._failure.status or 0) >= 500
             if busy or (patient and verdict is not Verdict.IN_THE_HISTORY):
                 return self._resend()
-            return await remedies.shrink(self._route.largest_below(self._request.tokens))
-        elif verdict is Verdict.UNCLEAR and patient and not passing:
-            return None if self._failure.code == "QUOTA" else self._resend()
-        return None
+            return await self._remedies.shrink(self._route.largest_below(self._request.tokens))
+        if verdict is Verdict.IN_THE_HISTORY:
+            return await self._remedies.hand_off(
+                self._request.tokens, None, wording.OPENING_REFUSED
+            )
+        others_wait = self._failure.code in PASSING_CODES or self._failure.code == "QUOTA"
+        return (
+            self._resend() if verdict is Verdict.UNCLEAR and patient and not others_wait else None
+        )
+
+    def _refused_from_the_start(self, patient: bool) -> Decision | None:
+        """Probes pass, and a request with no conversation does not."""
+        if self._case.about_size:
+            return self._remedies.stop(wording.FRESH_TOO_LARGE)
+        if self._failure.code == "INVALID_REQUEST":
+            hopeless = not (self._route.doubt and patient)
+        else:  # Where a step has passed before, a crowded key is the likelier cause.
+            hopeless = self._lasted > FRESH_REFUSED_FOR and not self._route.has_passed_a_step
+        return self._remedies.stop(wording.FRESH_REFUSED) if hopeless else None
 
     def _resend(self) -> Retry:
         return Retry(backoff(self._attempts.alike - 1, 1, MINUTE))

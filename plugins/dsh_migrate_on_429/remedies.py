@@ -9,13 +9,12 @@ from dsh_hooks import (
     Action,
     Context,
     Decision,
-    Failure,
     HarnessError,
     Mend,
-    Request,
     Retry,
 )
 from dsh_migrate_on_429 import sizing, wording
+from dsh_migrate_on_429.diagnosis.case import Case
 from dsh_migrate_on_429.diagnosis.causes import OutputTooLong, RefusedItems
 from dsh_migrate_on_429.diagnosis.experiments import mending
 from dsh_migrate_on_429.diagnosis.numbers import (
@@ -25,7 +24,6 @@ from dsh_migrate_on_429.diagnosis.numbers import (
     Excess,
     excess_of,
 )
-from dsh_migrate_on_429.diagnosis.routes import RouteFacts
 from dsh_migrate_on_429.handoff.migration import Plan
 from dsh_migrate_on_429.runner import Runner
 from dsh_migrate_on_429.settings import MigrateSettings
@@ -39,20 +37,11 @@ EVERY_ITEM = "*"
 class Remedies:
     """What can be done for one refused request."""
 
-    def __init__(
-        self,
-        context: Context[MigrateSettings],
-        runner: Runner,
-        route: RouteFacts,
-        request: Request,
-        failure: Failure,
-    ) -> None:
+    def __init__(self, context: Context[MigrateSettings], runner: Runner, case: Case) -> None:
         self._context = context
         self._runner = runner
-        self._route = route
-        self._request = request
-        self._failure = failure
-        self._id = request.session.id
+        self._request, self._failure, self._route = case.request, case.failure, case.route
+        self._id = case.request.session.id
         self._state = runner.sessions[self._id]
 
     def stop(self, why: str) -> Decision:
@@ -63,8 +52,11 @@ class Remedies:
             self._route.max_tokens = cause.max_tokens
         else:
             self._state.lower_max_tokens(cause.max_tokens)
-        text = wording.lowered(cause.max_tokens, self._failure)
-        await self._context.host.report_remedy(self._id, "lowered", text)
+        return await self._resend_after("lowered", wording.lowered(cause.max_tokens, self._failure))
+
+    async def _resend_after(self, remedy: str, text: str) -> Decision:
+        self._state.remedied()
+        await self._context.host.report_remedy(self._id, remedy, text)
         return Retry()
 
     async def mend(self, cause: RefusedItems) -> Decision | None:
@@ -77,9 +69,7 @@ class Remedies:
             await self._withhold_for_good(cause)
         except HarnessError:
             return await self.hand_off(self._request.tokens)
-        text = wording.mended(cause.changes, self._failure)
-        await self._context.host.report_remedy(self._id, "withheld", text)
-        return Retry()
+        return await self._resend_after("withheld", wording.mended(cause.changes, self._failure))
 
     async def _withhold_for_good(self, cause: RefusedItems) -> None:
         """Rewrite withheld results in the history too, so that no handoff brings them back."""

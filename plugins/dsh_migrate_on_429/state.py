@@ -94,6 +94,7 @@ class Trouble:
     in_a_row: int = 0
     row_began: float = 0
     last_code: str = ""
+    remedies: int = 0
     diagnoses: int = 0
     diagnosed_at: float = 0
     """When the last diagnosis ended that found no remedy."""
@@ -178,6 +179,9 @@ class SessionRecovery:
 
     def turn_failed(self) -> None:
         self.trouble.failed_turns += 1
+
+    def remedied(self) -> None:
+        self.trouble.remedies += 1
 
     def diagnosed(self, now: float) -> None:
         self.trouble.diagnoses += 1

@@ -3,8 +3,9 @@
 import random
 
 import pytest
+from attrs import evolve
 
-from dsh_hooks import RetryPolicy
+from dsh_hooks import RetryPolicy, hookimpl
 from dsh_hooks.signals import GaveUp, Remedied
 from dsh_hooks.testing import (
     Answer,
@@ -97,7 +98,7 @@ def test_other_traffic_that_fills_the_key_does_not_pass_for_size(
 
     async def crowd():
         await rig.clock.sleep(5)
-        for _ in range(int(240 / gap)):
+        for _ in range(int((180 + 140 * seed) / gap)):
             provider.limit.check(Call("other", size, at=rig.clock.now()))
             await rig.clock.sleep(gap)
 
@@ -133,6 +134,21 @@ def test_sessions_that_meet_the_same_limit_prove_it_once(rig, provider):
     assert all(rig.finish(session).finished for session in sessions)
     assert rig.clock.now() - began < 150
     assert sum(not call.working for call in provider.calls) < 25
+
+
+def test_a_cap_that_another_plugin_undoes_ends_in_a_stop_and_no_loop(rig, start):
+    class Undoing:
+        priority = -999
+
+        @hookimpl(wrapper=True, tryfirst=True)
+        def agent_request(self):
+            return evolve((yield), max_tokens=256_000)
+
+    start(Undoing, "reconnect").provider.rule = lambda call: (
+        Status(400) if call.max_tokens > 70_000 else None
+    )
+    assert not rig.run().finished
+    assert len(rig.provider.calls) < 150
 
 
 def test_a_long_message_is_not_blamed_on_a_fresh_session(rig, provider):

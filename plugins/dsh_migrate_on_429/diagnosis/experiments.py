@@ -6,17 +6,15 @@ from typing import Any
 from dsh_hooks import (
     OUTAGE_CODES,
     PASSING_CODES,
-    Attempts,
     Context,
     Failure,
     HarnessError,
     Mend,
-    Request,
     RequestFailed,
     Variant,
 )
+from dsh_migrate_on_429.diagnosis.case import Case
 from dsh_migrate_on_429.diagnosis.causes import Change, Verdict
-from dsh_migrate_on_429.diagnosis.routes import RouteFacts
 
 AS_IT_WAS = Variant()
 TIMEOUT = 600
@@ -46,14 +44,8 @@ def mending(changes: Sequence[Change]) -> Variant:
 class Experiments:
     """Refused requests are usually free and accepted ones are not, so searches start refused."""
 
-    def __init__(
-        self,
-        context: Context[Any],
-        route: RouteFacts,
-        request: Request,
-        failure: Failure,
-        attempts: Attempts,
-    ) -> None:
+    def __init__(self, context: Context[Any], case: Case) -> None:
+        request, failure, attempts, route = case.request, case.failure, case.attempts, case.route
         self._context = context
         self._route = route
         self._session_id = request.session.id

@@ -12,7 +12,17 @@ from typing import Any, get_args
 
 from attrs import evolve
 
-from dsh_hooks import OVERFLOW, Context, Failure, HarnessError, Item, Mend, Request, Variant, probe
+from dsh_hooks import (
+    Context,
+    HarnessError,
+    Item,
+    Mend,
+    Variant,
+    bilingual,
+    probe,
+)
+from dsh_hooks.signals import Resumed, Waiting
+from dsh_migrate_on_429.diagnosis.case import Case
 from dsh_migrate_on_429.diagnosis.causes import (
     Cause,
     Change,
@@ -23,8 +33,11 @@ from dsh_migrate_on_429.diagnosis.causes import (
 )
 from dsh_migrate_on_429.diagnosis.experiments import AS_IT_WAS, Experiments, Interrupted, mending
 from dsh_migrate_on_429.diagnosis.numbers import AMPLE_OUTPUT, USEFUL_OUTPUT, caps_to_try
-from dsh_migrate_on_429.diagnosis.routes import RouteFacts
 
+TESTING_SIZE = bilingual(
+    "letting the rate limit refill, to test whether this request can ever fit",
+    "正在等待限额恢复，以测试该请求是否可能通过",
+)
 FRESH = Variant(padded_to=0)
 SHARES_TO_TRY = (0.85, 0.7, 0.5, 0.3, 0.15)
 MOST_IN_A_BURST = 6
@@ -36,22 +49,13 @@ CROWDED_FOR = 300
 class Diagnosis:
     """`lasted` is how long the request has been refused."""
 
-    def __init__(
-        self,
-        context: Context[Any],
-        experiments: Experiments,
-        route: RouteFacts,
-        request: Request,
-        failure: Failure,
-        lasted: float,
-    ) -> None:
+    def __init__(self, context: Context[Any], case: Case, lasted: float) -> None:
+        failure = case.failure
         self._context = context
-        self._route = route
-        self._request = request
-        self._failure = failure
+        self._request, self._failure, self._route = case.request, failure, case.route
         self._lasted = lasted
-        self._experiments = experiments
-        self._about_size = failure.oversized or failure.code == OVERFLOW
+        self._experiments = Experiments(context, case)
+        self._about_size = case.about_size
         # A budget that others draw on too refuses large requests first, whatever is in them.
         self._shared_budget = failure.code in ("RATE_LIMIT", "QUOTA") and not failure.oversized
         self._waited_out = self._shared_budget and lasted >= CROWDED_FOR
@@ -133,7 +137,9 @@ class Diagnosis:
             as_before = fits >= 0.7 * before
             long_enough = self._waited_out and (as_before or self._lasted >= 6 * CROWDED_FOR)
             if long_enough and self._failure.code != "QUOTA":
-                return TooLarge(fits)
+                # The crowd may have left while the smaller sizes were being tried.
+                passes = await self._passes_when_rested(AS_IT_WAS)
+                return Verdict.PASSES_NOW if passes else TooLarge(fits)
             if not (as_before and await self._has_room_for_more(fits)):
                 return Verdict.UNCLEAR
         await experiments.confirm(Variant(padded_to=fits))
@@ -152,8 +158,17 @@ class Diagnosis:
 
     async def _passes_when_rested(self, variant: Variant) -> bool:
         if self._waited_out:  # Experiments draw on the limit, even refused ones. Let it refill.
-            await self._context.clock.sleep(REFILL)
+            await self._rest()
         return await self._experiments.passes(variant)
+
+    async def _rest(self) -> None:
+        context, session_id = self._context, self._request.session.id
+        until = context.clock.now() + REFILL
+        context.emit(Waiting(session_id, "hold", context.name, TESTING_SIZE, until))
+        try:
+            await context.clock.sleep(REFILL)
+        finally:
+            context.emit(Resumed(session_id))
 
     async def _has_room_for_more(self, fits: int) -> bool:
         """Room for several smaller requests at once would have been room for the refused one."""

@@ -35,6 +35,10 @@ class RouteFacts:
     _latest: tuple[float, int] = (0, 0)
     """When a request passed, and its size. A smaller one replaces it only after a minute."""
 
+    @property
+    def has_passed_a_step(self) -> bool:
+        return self._latest[1] > 0
+
     def passed(self, tokens: int, now: float) -> None:
         sizes = self._sizes
         if len(sizes) < SIZES_KEPT or tokens > sizes[0]:
