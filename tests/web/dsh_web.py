@@ -13,6 +13,8 @@ from dsh_hooks.testing import provider_rows
 from support import COMMAND, eventually
 
 NOTICE_SEEN = "2026-09-28.1"
+LOADING_MS = 120_000
+"""dsh's page takes several CPU-seconds to load, and so minutes on a crowded machine."""
 LONG = (3, 1500)
 """The files and tokens of a `file_task` that does not fit in the smallest handoff."""
 ONLINE_ROWS = """
@@ -97,8 +99,8 @@ class DshWeb:
         self.start()
 
     def open(self, page):
-        page.goto(self.login_url)
-        page.locator("[data-composer-input][contenteditable=true]").wait_for()
+        page.goto(self.login_url, timeout=LOADING_MS)
+        page.locator("[data-composer-input][contenteditable=true]").wait_for(timeout=LOADING_MS)
 
     def request(self, path, body=None, *, headers=(), opener=None):
         """GET, or POST where there is a body. Gives the status and the answer."""
