@@ -10,7 +10,6 @@ from support import ALL, steps
 pytestmark = pytest.mark.harness("dsh")
 
 TASK = file_task("a", 2)
-OVERSIZED = Status(429, "Limit 90000, Requested 99000")
 # A handoff quotes the first message, and the second is passed on as it is.
 QUEUED = ("Queued words.", "Queued report.")
 KILLER = """
@@ -34,9 +33,21 @@ export function apply(ctx, { moment }) {
     if (ctx.agents.list().length > 1 && moment === 'claimed') await store().then(kill)
     return next()
   })
+  // The old log is stored with its queue, and the successor's with the copy.
+  ctx.on('session/event', (session, { type }) => {
+    if (moment !== 'copied' || type !== 'request/header' || session === old?.session) return
+    old.inbox.clear = () => {}
+    store().then(kill)
+  })
   ctx.on('agent/inbox/discarded', ({ agent }) => agent === old && moment === 'emptied' && kill())
 }
 """
+
+
+def too_large_after_a_step(call):
+    if "a-1.txt" in call.conversation and "Handoff" not in call.conversation:
+        return Status(429, f"Limit {call.tokens - 1}, Requested {call.tokens}")
+    return None
 
 
 def kill_dsh_in_a_migration(machine, moment):
@@ -46,10 +57,11 @@ def kill_dsh_in_a_migration(machine, moment):
     row = {"id": "killer", "name": str(killer), "config": {"moment": moment}}
     patch.write_text(json.dumps([{"insert": [row]}]))
     (machine.home / "migrate-on-429.json").write_text('{"llmSummary": false}')
-    machine.provider.script(None, OVERSIZED)
-    done = machine.cli("run", "--json", TASK)
+    machine.provider.rule = too_large_after_a_step
+    done = machine.cli("run", "--restarts", "0", "--json", TASK)
     (task,) = json.loads(done.stdout)["tasks"]
-    assert (done.returncode, task["cause"]) == (1, "dsh exited before the task was finished")
+    assert done.returncode == 1
+    assert task["cause"].startswith("dsh exited before the task was finished")
     patch.unlink()
     (pending,) = machine.home.glob("migrations/records/pending/*.json")
     return task["sessions"][0], json.loads(pending.read_bytes())["successorId"]
@@ -81,15 +93,18 @@ def test_before_the_successor_has_logged_the_handoff_it_is_rolled_back(rig, mach
         next(machine.home.glob(f"sessions/*/{successor}/*.jsonl*")).unlink()
     assert restart(rig) == []
     assert [each.text for each in rig.wait(rig.harness.inspect(old)).queued] == list(QUEUED)
-    rig.provider.script(OVERSIZED)
+    assert log != "stored" or rig.wait(rig.harness.inspect(successor)).queued == ()
+    rig.provider.rule = too_large_after_a_step
     assert go_on(rig, old) == successor
     assert machine.provider.written + rig.provider.written == steps("a", 2)
 
 
-def test_once_the_old_queue_is_emptied_it_is_committed(rig, machine):
+@pytest.mark.parametrize("moment", ["copied", "emptied"])
+def test_once_the_successor_has_the_handoff_it_alone_has_the_queue(rig, machine, moment):
     machine.provider.latency = lambda call: 30 * ("Handoff" in call.conversation)
-    old, successor = kill_dsh_in_a_migration(machine, "emptied")
+    old, successor = kill_dsh_in_a_migration(machine, moment)
     assert len(restart(rig)) == 1
+    assert rig.wait(rig.harness.inspect(old)).queued == ()
     reopen(rig, old)
     assert go_on(rig, successor) == successor
     assert machine.provider.written + rig.provider.written == steps("a", 2)

@@ -162,6 +162,7 @@ def test_a_handoff_that_leaves_nothing_out_asks_for_no_summary(rig, start, migra
     assert all(each.working for each in rig.provider.calls)
 
 
+@pytest.mark.slow
 @pytest.mark.harness
 def test_a_handoff_and_its_request_take_a_third_to_a_half(rig, start, migrations):
     allow_replay(rig)
@@ -232,6 +233,7 @@ def test_a_chain_ends_when_only_the_time_in_its_output_changes(
     assert goes_on or len(migrations()) <= 4
 
 
+@pytest.mark.slow
 @pytest.mark.harness("dsh")
 def test_the_middle_of_a_long_session_is_archived_in_the_background(rig, start, mocker):
     mocker.patch("dsh_migrate_on_429.handoff.story.STEPS_AT_EACH_END", 5)

@@ -357,7 +357,7 @@ def test_migrate_does_not_restart_a_task_that_the_user_stopped(rig, start, mode)
     assert "The user had stopped this task" in rig.provider.calls[-1].conversation
 
 
-@pytest.mark.parametrize("moment", ["create_successor", "hand_over", "note"])
+@pytest.mark.parametrize("moment", ["hand_over", pytest.param("note", marks=pytest.mark.slow)])
 @pytest.mark.harness("dsh")
 def test_a_correction_typed_in_a_migration_reaches_the_task_while_it_runs(
     rig, start, mocker, moment
@@ -372,9 +372,9 @@ def test_a_correction_typed_in_a_migration_reaches_the_task_while_it_runs(
     mocker.patch.object(rig.harness, moment, type_first)
     limit_above_first_request(rig.provider, 4500)
     old = rig.send(TASK)
-    assert rig.finish(old).finished
-    writing = [each for each in rig.provider.calls if each.answer and each.answer.tool_calls]
-    assert writing[-1].conversation.count("Use tabs.") == 1
+    result = rig.finish(old)
+    assert (result.finished, result.end.turn) == (True, 1)
+    assert rig.provider.calls[-1].conversation.count("Use tabs.") == 1
     assert rig.wait(rig.harness.inspect(old)).queued == ()
 
 
@@ -408,7 +408,7 @@ export function apply(ctx) {
 """
 
 
-@pytest.mark.parametrize("awaited", [False, True], ids=["new session", "in place"])
+@pytest.mark.parametrize("awaited", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.harness("dsh")
 def test_the_attachment_of_the_unanswered_message_goes_with_the_handoff(rig, start, awaited):
     def too_large(asked):

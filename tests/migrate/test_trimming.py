@@ -16,10 +16,11 @@ from dsh_hooks.testing import (
     SizeLimit,
     Stacked,
     TokenBucket,
+    ToolCall,
     file_task,
 )
 from replay import allow_replay, archive_text, call, go_on, replay, step
-from support import steps
+from support import limit_above_first_request, sdk, steps
 
 
 def output(number, lines=100):
@@ -51,6 +52,28 @@ def test_old_results_are_shortened_and_the_session_stays(rig, start, migrations)
     rows = (folder / file).read_text("utf-8").split("\n")[int(line) :]
     assert "\n".join(rows[:100]) == output(3)
     assert [e.text for e in rig.history(session) if e.kind == "result"] == [*map(output, range(40))]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("profile", ["sdk", "sdk-minimal"])
+def test_a_session_that_was_trimmed_twice_reopens_and_is_trimmed_again(machine, profile):
+    def model(asked):
+        done = len(re.findall(r"Reading \d+\.", asked.conversation))
+        if done >= 8 * asked.conversation.count("Read on."):
+            return Answer("Done.")
+        return Answer(f"Reading {done}.", (ToolCall("read", {"file_path": f"{done}.txt"}),))
+
+    for number in range(16):
+        (machine.cwd / f"{number}.txt").write_text(output(number, 500))
+    machine.provider.model = model
+    limit_above_first_request(machine.provider, 16_000)
+    machine.cli("install")
+    with sdk(machine, profile=profile) as dsh:
+        session = dsh.run("Read on.").session_id
+    with sdk(machine, profile=profile) as dsh:
+        assert dsh.resume_session(session).run("Read on.").final_response == "Done."
+    assert "Handoff" not in machine.provider.calls[-1].conversation
+    assert {archive_text(machine.home).count(f"row {n}.250 ") for n in range(12)} == {1}
 
 
 def test_a_session_is_trimmed_again_and_again_and_each_result_is_archived_once(
