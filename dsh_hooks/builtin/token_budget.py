@@ -54,11 +54,3 @@ class TokenBudget:
                 how="tokenBudget" if self._given is None else "--token-budget",
             )
         )
-
-
-Settings = BudgetSettings
-
-
-@hookimpl
-def admit_request(request: Request, context: Context[BudgetSettings]) -> Stop | None:
-    return TokenBudget(context).admit_request(request)

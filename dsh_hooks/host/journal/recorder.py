@@ -37,7 +37,7 @@ SENDING_TIME = 60
 PRUNE_EVERY = 2000
 READ_TIMEOUT = 0.5
 MOST_TOKENS = 10**9
-"""More in one request is a provider's mistake, which could overflow a column, and is not counted."""
+"""More in one request is a mistake, which could overflow a column, and is not counted."""
 MIGRATING = bilingual("the task was being handed off", "任务正在交接")
 _WAIT_KINDS: dict[str, RecoveryKind] = {"retry": "retry", "continue": "continue"}
 log = logging.getLogger("dsh_hooks")
