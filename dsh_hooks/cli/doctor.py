@@ -36,10 +36,10 @@ from dsh_hooks.settings.files import dsh_home
 # The builds that CI runs, with what is missing there that a trial does not show.
 TESTED_BUILDS = {
     "0.2.1-rc.2": "",
-    "0.1.5-rc.1": "`dsh-hooks run`",
-    "0.1.2-rc.1": "`dsh-hooks run`",
-    "0.1.2-alpha.3": "`dsh-hooks run`",
-    "0.1.0-rc.8": "`dsh-hooks run` and the controls on the web page",
+    "0.1.5-rc.1": "`dsh-hooks run`, the controls on the page",
+    "0.1.2-rc.1": "`dsh-hooks run`, the controls on the page",
+    "0.1.2-alpha.3": "`dsh-hooks run`, the controls on the page",
+    "0.1.0-rc.8": "`dsh-hooks run`, the controls on the page, the HTTP API",
 }
 COMMAND_TIMEOUT = 30
 COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
