@@ -41,7 +41,7 @@ class SkippingClock(Clock):
                 idle_seconds = 0
                 if time.monotonic() - streaming_since > DELIVERY_SECONDS:
                     self.skipped += TICK * (STALL_SPEED if _is_quiet(call.fault) else STREAM_SPEED)
-            elif _dsh_awaits_the_host(peer) or _is_held(signals):
+            elif _dsh_awaits_the_host(peer, signals):
                 # Strides grow with the wait, which therefore ends at most a tenth late.
                 stride = max(idle_seconds / 10, 0.02)
                 idle_seconds += stride
@@ -66,10 +66,7 @@ def _is_quiet(fault):
     return isinstance(fault, Stall) or (isinstance(fault, Endless) and fault.interval > 1)
 
 
-def _dsh_awaits_the_host(peer):
-    return peer._served and not peer._calls
-
-
-def _is_held(signals):
-    """The host may itself await dsh, for a probe that a plugin is holding back."""
-    return bool(signals) and isinstance(signals[-1], Waiting) and signals[-1].kind == "hold"
+def _dsh_awaits_the_host(peer, signals):
+    """The host may itself be awaiting a probe, which is no work while a plugin holds it back."""
+    held = bool(signals) and isinstance(signals[-1], Waiting) and signals[-1].kind == "hold"
+    return len(peer._served) > len(peer._calls) and (held or not peer._calls)
