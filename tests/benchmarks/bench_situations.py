@@ -1,4 +1,4 @@
-"""How many hard situations end rightly on the real dsh: with dsh-hooks, without, and in `always`."""
+"""How many hard situations end rightly on the real dsh: with dsh-hooks, stock, and in `always`."""
 
 import os
 import tempfile
