@@ -4,7 +4,7 @@
 import { StringDecoder } from 'node:string_decoder'
 
 const COMMAND = '{"method": "dsh-hooks.command"'
-const CLOSES_BETWEEN_MARKS = 50
+const CLOSES_BETWEEN_MARKS = 32
 
 /** @typedef {{ sessionId: string }} Addressed */
 /** @typedef {{ provider: string, model: string }} Route */
@@ -112,9 +112,9 @@ export function serveTasks(bridge, announce, pluginsDone) {
       const agent = ctx.agents.get(sessionId)
       ours.delete(sessionId)
       if (agent === undefined) return
-      await keepUpWithCache(agent.session)
       await ctx.get('subagents')?.drainDescendants([agent])
       await bridge.stateOf(agent).dispose?.()
+      await keepUpWithCache(agent.session)
     },
 
     /** @param {Addressed} params */
