@@ -30,7 +30,7 @@ def find_outage(traffic: Traffic, now: float) -> Outage | None:
         testing |= sent.fate == "open"
     several = len({sent.session for sent in failures}) > 1
     # A session that has never been served is left to its own backoff.
-    alone = FAILURES_OF_ONE if traffic.has_served else math.inf
+    alone = FAILURES_OF_ONE if traffic.largest_served else math.inf
     if len(failures) < (FAILURES_OF_SEVERAL if several else alone):
         return None
     since, last = failures[-1].ended, failures[0]

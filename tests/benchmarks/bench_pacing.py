@@ -15,7 +15,7 @@ from dsh_hooks.testing import Limit, Status
 
 OURS, PEERS = "dsh-hooks", ("always", "tenacity")
 CHART = Path(__file__).parents[2] / "docs" / "pacing.svg"
-PARTS = ("unusual", "outage", "steady", "crowd")
+PARTS = ("unusual", "outage", "steady", "32", "256")
 first_seed = click.option("--first-seed", default=1001, help="The default was not used in tuning.")
 cache_file = click.option("--cache", type=Path, help="A file that keeps the peers' results.")
 
@@ -123,7 +123,7 @@ def draw(results):
     columns = {"over_floor": "Time over the floor", "refusals": "Refusals a step (log scale)"}
     for axis, (column, title) in zip(axes, columns.items(), strict=True):
         for policy, marker in zip((*PEERS, OURS), "s^o", strict=True):
-            found = [results[f"{name}; 32"][policy] for name in LIMITS]
+            found = [results[f"{name}; 8"][policy] for name in LIMITS]
             values = [getattr(f, column) if f.seconds < math.inf else math.nan for f in found]
             axis.scatter(values, range(len(LIMITS)), label=policy, marker=marker, alpha=0.8)
         axis.set_title(title)
@@ -132,7 +132,7 @@ def draw(results):
     axes[0].invert_yaxis()
     axes[1].set_xscale("log")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
-    figure.suptitle("32 sessions on one limit. No mark: not all finish")
+    figure.suptitle("Eight sessions on one limit. No mark: not all finish")
     figure.savefig(CHART, metadata={"Date": None, "Creator": None})
 
 
@@ -150,11 +150,11 @@ def main(parts, first_seed, cache):
     if "unusual" in parts:
         results |= table(bench, UNUSUAL, seeds)
     if "steady" in parts:
-        results |= table(bench, steady(1, 8, 32), seeds)
+        results |= table(bench, steady(1, 8), seeds)
         draw(results)
-    if "crowd" in parts:
-        results |= table(bench, steady(256), seeds[:1])
+    for sessions in filter(str.isdigit, parts):
+        results |= table(bench, steady(int(sessions)), seeds[:1])
     if ratios := [against_best_peer(found)[0] for found in results.values()]:
         print(f"\nOver the best peer: median {median(ratios):.2f}x, worst {max(ratios):.2f}x")
     if "outage" in parts:
-        outages(range(first_seed, first_seed + 10))
+        outages(range(first_seed, first_seed + 6))

@@ -209,3 +209,10 @@ def test_sessions_of_the_real_dsh_take_turns(rig):
     assert finished(rig, sessions)
     assert len(set(rig.provider.written)) == len(rig.provider.written) == 10
     assert sum(call.fault is not None for call in rig.provider.calls[opened:]) <= 20
+
+
+def test_refusals_that_size_alone_explains_teach_no_rate(rig):
+    rig.start(*ALL).provider.limit = SizeLimit(9000, explain=False)
+    sessions = crowd(rig, 12, 12, tokens=1000)
+    assert finished(rig, sessions)
+    assert not holds(rig)

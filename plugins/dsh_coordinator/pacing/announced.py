@@ -40,6 +40,7 @@ class Announced:
 
     unit: Unit
     bucket: RateBucket
+    builds_up = True
 
     @property
     def rate(self) -> float:

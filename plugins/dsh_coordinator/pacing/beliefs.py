@@ -10,9 +10,12 @@ from typing import NamedTuple, Protocol
 from attrs import frozen
 
 from dsh_coordinator.pacing.traffic import (
+    INPUT,
     MINUTE,
+    REQUESTS,
+    RESERVED,
+    UNCACHED,
     UNIT_NAMES,
-    UNITS,
     Cost,
     Sent,
     ShownLimit,
@@ -23,6 +26,8 @@ from dsh_coordinator.pacing.traffic import (
 
 WINDOWS = [(seconds, False) for seconds in range(1, 61)] + [(n, True) for n in (1, 5, 10, 30, 60)]
 """The lengths that are tried, and whether the window starts anew on the clock."""
+HIDDEN_UNITS = INPUT, REQUESTS, UNCACHED, RESERVED
+"""A request's output cannot be foreseen, so a hidden limit on it is paced as one on requests."""
 REFUSALS_COMPARED, REQUESTS_COMPARED = 12, 300
 SHARE_EXPLAINED = 0.7
 """A window is believed if it explains this share of the refusals."""
@@ -42,6 +47,10 @@ class Belief(Protocol):
     def rate(self) -> float:
         """Units a second, in the long run."""
 
+    @property
+    def builds_up(self) -> bool:
+        """Room that is not used now is still there later, as in a token bucket."""
+
     def ready_at(self, traffic: Traffic, cost: Cost, now: float) -> float:
         """When there will be room for `cost`."""
 
@@ -56,8 +65,8 @@ class SteadyRate:
     rate: float
     empty_at: float
     refused_at: float
-    even: bool
-    """It foretells well what passes between refusals, as it does not for a window."""
+    builds_up: bool
+    """Whether the rate foretells well what passes between refusals, as it does not for a window."""
 
     def ready_at(self, traffic: Traffic, cost: Cost, now: float) -> float:
         since = traffic.taken_since(self.refused_at)
@@ -84,7 +93,7 @@ def measure_rate(taken: Sequence[Sent], refusals: Sequence[Sent]) -> SteadyRate 
         between = taken[bisect_left(times, start.at) : bisect_left(times, end.at)]
         doubt = Cost(*map(max, start.cost, end.cost))
         spans.append(_Span(end.at - start.at, total(sent.cost for sent in between), doubt))
-    error, unit = min((_unevenness(spans, unit), unit) for unit in UNITS)
+    error, unit = min((_unevenness(spans, unit), unit) for unit in HIDDEN_UNITS)
     if error == math.inf:
         return None
     seconds = amount = 0.0
@@ -120,6 +129,7 @@ class Window:
     limit: float
     seconds: int
     fixed: bool
+    builds_up = False
 
     @property
     def rate(self) -> float:
@@ -143,7 +153,7 @@ def find_window(taken: Sequence[Sent], refusals: Sequence[Sent], jitter: float) 
     refusals = refusals[-REFUSALS_COMPARED:]
     times = [sent.at for sent in taken]
     first = max(bisect_left(times, refusals[0].at - MINUTE), len(taken) - REQUESTS_COMPARED)
-    columns = list(zip(*(sent.cost for sent in taken), strict=True))
+    columns = [[sent.cost[unit] for sent in taken] for unit in HIDDEN_UNITS]
     sums = {columns.index(column): [0, *accumulate(column)] for column in columns}
     ends = [bisect_left(times, sent.at) for sent in refusals]
     found: dict[tuple[int, int, bool], list[Window]] = {}

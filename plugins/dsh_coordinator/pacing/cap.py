@@ -28,8 +28,10 @@ class Cap:
             self._patience = min(3 * self._patience, MINUTE)
         else:
             explained, dividing = dividing_load(refused, accepted)
-            sessions = {sent.session for sent in loads if sent.refused and loads[sent] > dividing}
-            # One session may be refused for its own sake.
+            # A request may be refused for its size, and one session for its own sake.
+            largest = self._traffic.largest_served or math.inf
+            fitting = (sent for sent in loads if sent.refused and sent.cost.input <= largest)
+            sessions = {sent.session for sent in fitting if loads[sent] > dividing}
             if load < dividing or explained < max(2, 0.75 * len(refused)) or len(sessions) < 2:
                 if sum(each <= self.limit for each in refused) > 2:
                     self.limit = math.inf

@@ -15,7 +15,6 @@ from dsh_coordinator.pacing.known import known_ready_at
 from dsh_coordinator.pacing.pacer import Pacer
 from dsh_coordinator.pacing.steps import LONGEST_BACKOFF, Sleepers, Step
 from dsh_coordinator.pacing.traffic import (
-    INPUT,
     MINUTE,
     QUIET_MINUTE,
     Cost,
@@ -49,6 +48,7 @@ class Ticket:
     kept_until: float = math.inf
     exempt: bool = False
     """Only the user's own limits hold it."""
+    failing_since: float = math.inf
     sent: Sent | None = None
 
 
@@ -101,6 +101,8 @@ class Line:
             or (self.pacer.is_holding(now) and not failures and not self._waiting_has_paid)
         )
         ticket.rank = now - FRONT if first or ticket.exempt else self._fair_rank(ticket, step, now)
+        if step and failures and step.kept_rank is None and not first:
+            ticket.failing_since = failures[0].at
         down = self.outage and failures and failures[-1].down and not ticket.exempt
         insort(self.parked if down else self.tickets, ticket, key=by_rank)
 
@@ -141,7 +143,16 @@ class Line:
             ready_at = self._ready_at(ticket, ahead, now)
             if ready_at > now:
                 return min(again, ready_at, *(each.kept_until for each in ahead))
-            self._release(ticket, now)
+            self._release(self._best_tester(ticket, now), now)
+
+    def _best_tester(self, first: Ticket, now: float) -> Ticket:
+        """One that has long been failing may do so for its own sake, and so makes a poor test."""
+        if first.exempt or first.failing_since == math.inf or not self.pacer.holding:
+            return first
+        if not self.pacer.is_test(first.cost, now):
+            return first
+        alike = (t for t in self.tickets if t.release and t.cost.input <= 2 * first.cost.input)
+        return max(alike, key=attrgetter("failing_since"))
 
     def _next(self, tickets: list[Ticket], now: float) -> tuple[Ticket | None, list[Ticket]]:
         """The first request of this process that waits, and the places that are kept before it."""
@@ -223,8 +234,7 @@ class Line:
         if ticket.purpose == "experiment" and sent.failed:
             sent.fate = "other"  # It was sent in order to be refused.
         elif ticket.purpose == "agent" and sent.failed:
-            unit = self.pacer.belief.unit if self.pacer.belief else INPUT
-            self._steps.setdefault(sent.session, Step(sent.cost)).failed(sent, self.traffic, unit)
+            self._steps.setdefault(sent.session, Step(sent.cost)).failed(sent, self.traffic)
         elif ticket.purpose == "agent":
             step = self._steps.pop(sent.session, None)
             if step and step.failures and fate == "served":

@@ -8,6 +8,7 @@ followed for long: at `test_at` requests go whatever it says, until one of them 
 """
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from itertools import groupby, takewhile
 
@@ -24,6 +25,7 @@ CLOSELY_AT_MOST = 2.5
 ENOUGH_EVIDENCE, FIRM_EVIDENCE, MOST_EVIDENCE, COUNTER_EVIDENCE = 3, 5, 8, 3
 USUAL_RUN = 3
 """It is a surprise if more tests than this pass, or fewer requests that the belief allowed."""
+TRIES_AT_ONCE = 3
 PATIENCE_GROWTH = 0.5
 """At first, the time to the next test is this part of the time for which the limit has held."""
 FIRM_PATIENCE = 1.0
@@ -38,7 +40,9 @@ class Pacer:
         self.cap = Cap(traffic)
         self._traffic = traffic
         self._refused_at = self._forgotten_until = -math.inf
-        self._test_at = self._planned_test_at = self._paused_until = -math.inf
+        self._test_at = self._paused_until = -math.inf
+        self._blunders: deque[bool] = deque(maxlen=8)
+        """For each recent row of refusals, whether it came much sooner than was believed."""
         self._explained_by_cap: set[Sent] = set()
 
     def is_holding(self, now: float) -> bool:
@@ -93,14 +97,14 @@ class Pacer:
         refusals = _landmarks(log)
         last = refusals[-1]
         self._refused_at = last.at
-        patience = self._patience(now) + 2 * closely + FIRM_PATIENCE * (evidence >= FIRM_EVIDENCE)
-        # No limit by the minute explains a refusal after a quiet one.
-        if taken and last.at < (quiet_at := taken[-1].at + QUIET_MINUTE):
+        dry = last.at - (taken[-1].at if taken else -math.inf)
+        if dry < QUIET_MINUTE:  # After that, no limit by the minute explains a refusal.
             self.belief = self._believe(taken, refusals)
-            patience = min(patience, quiet_at - last.at)
-            if lone:  # It tries about as often as plain backoff would.
-                needed = last.cost[self.belief.unit] / self.belief.rate if self.belief else 0
-                patience = min(patience, max(LONGEST_BACKOFF, 3 * needed))
+        patience = self._patience(now) + 2 * closely + FIRM_PATIENCE * (evidence >= FIRM_EVIDENCE)
+        patience = min(patience, QUIET_MINUTE - dry if dry < QUIET_MINUTE else dry / 6)
+        if lone and self.belief:  # It tries about as often as plain backoff would.
+            needed = last.cost[self.belief.unit] / self.belief.rate
+            patience = min(patience, max(LONGEST_BACKOFF, 3 * needed))
         self._plan_test(log[log.index(last) :: -1], patience, evidence, now)
 
     def _telling_requests(self) -> list[Sent]:
@@ -112,15 +116,16 @@ class Pacer:
 
     def _evidence(self, log: Sequence[Sent], closely: float, lone: bool, now: float) -> int:
         """How firmly the requests that closely followed refusals show a limit."""
-        evidence = 0
+        evidence, largest = 0, self._traffic.largest_served or math.inf
         for first, second, third in zip(log, log[1:], [*log[2:], log[-1]], strict=False):
             if not first.refused or first.at <= self._forgotten_until:
                 continue
             gap = second.at - first.at
             if second.refused:
-                # One session among others may be refused for its own sake.
+                # It may be refused for its size, or as one session among others for its own sake.
                 shared = gap <= closely and first.session != second.session
-                evidence += gap <= CLOSELY_AT_MOST if lone else shared
+                fits = min(first.cost.input, second.cost.input) <= largest
+                evidence += fits and (gap <= CLOSELY_AT_MOST if lone else shared)
             elif gap <= closely and second.test and self._traffic.accepted(third, now):
                 # It takes two to count, since one may slip into room that was nearly enough.
                 sizes = zip(first.cost[:3], second.cost, third.cost, strict=False)
@@ -131,7 +136,7 @@ class Pacer:
 
     def _believe(self, taken: Sequence[Sent], refusals: Sequence[Sent]) -> Belief | None:
         rate = measure_rate(taken, refusals)
-        uneven = rate is None or not rate.even
+        uneven = rate is None or not rate.builds_up
         if uneven and (window := find_window(taken, refusals, self._traffic.verdict_time / 2)):
             return window
         # What is announced counts only while nothing but tests is refused.
@@ -141,21 +146,27 @@ class Pacer:
     def _patience(self, now: float) -> float:
         """A limit that has held for long is tested seldom, but at least once a minute."""
         age = now - self.held_since
-        return min(PATIENCE_GROWTH * age, max(MINUTE / 2, age / 6), MINUTE)
+        # A late test loses nothing where room builds up, but at a window it delays everyone.
+        builds_up = self.belief is not None and self.belief.builds_up
+        usual = MINUTE / 2 if builds_up else LONGEST_BACKOFF
+        return min(PATIENCE_GROWTH * age, max(usual, age / 6), MINUTE)
 
     def _plan_test(self, back: list[Sent], patience: float, evidence: int, now: float) -> None:
         """`back` is the log from the last refusal backwards."""
-        mistakes = sum(not sent.test for sent in takewhile(lambda sent: sent.refused, back))
-        pause = backoff(mistakes, self._traffic.verdict_time, MINUTE) if mistakes > 1 else 0
-        self._paused_until = now + pause
-        run = list(takewhile(lambda sent: sent.taken, back[1:]))
-        too_few = len(run) < USUAL_RUN and not back[0].test
-        surprised = too_few or sum(sent.test for sent in run) > USUAL_RUN
-        # Stray refusals must not keep putting the test off.
-        if not (surprised and now < self._planned_test_at < now + patience):
-            self._planned_test_at = now + patience
-        in_doubt = bool(run) and (surprised or evidence < FIRM_EVIDENCE)
-        self._test_at = now if in_doubt else self._planned_test_at
+        verdict_time = self._traffic.verdict_time
+        row = list(takewhile(lambda sent: sent.refused, back))
+        mistakes = sum(not sent.test for sent in row)
+        self._paused_until = now + (backoff(mistakes, verdict_time, MINUTE) if mistakes > 1 else 0)
+        in_doubt = False
+        if run := list(takewhile(lambda sent: sent.taken, back[1:])):
+            self._blunders.append(len(run) < USUAL_RUN and not back[0].test)
+            surprised = self._blunders[-1] or sum(sent.test for sent in run) > USUAL_RUN
+            in_doubt = surprised or evidence < FIRM_EVIDENCE
+        if sum(self._blunders) > 1:
+            # Some refusals seem to be random, so it takes several at once to show the limit.
+            at_once = [sent for sent in row if sent.at > now - 2 * TRIES_AT_ONCE * verdict_time]
+            in_doubt, patience = len(at_once) < TRIES_AT_ONCE, min(patience, LONGEST_BACKOFF / 2)
+        self._test_at = now if in_doubt else now + patience
 
 
 def _landmarks(log: Sequence[Sent]) -> list[Sent]:

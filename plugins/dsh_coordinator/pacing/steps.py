@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from attrs import define, field
 
-from dsh_coordinator.pacing.traffic import QUIET_MINUTE, Cost, Sent, Traffic, Unit
+from dsh_coordinator.pacing.traffic import QUIET_MINUTE, Cost, Sent, Traffic
 
 TIMES_OVERTAKEN = 5
 FAILURES_KEPT = 20
@@ -26,21 +26,21 @@ class Step:
     """Waiting does not help it. It is not held, and its failures say nothing about the route."""
     just_failed: bool = False
 
-    def failed(self, sent: Sent, traffic: Traffic, unit: Unit) -> None:
+    def failed(self, sent: Sent, traffic: Traffic) -> None:
         self.failures.append(sent)
         del self.failures[1:-FAILURES_KEPT]
-        self.own_fault = self.own_fault or self._waiting_is_useless(traffic, unit)
+        self.own_fault = self.own_fault or self._waiting_is_useless(traffic)
         self.just_failed = not self.own_fault
         if self.own_fault:
             for failure in self.failures:
                 failure.fate = "other"
 
-    def _waiting_is_useless(self, traffic: Traffic, unit: Unit) -> bool:
+    def _waiting_is_useless(self, traffic: Traffic) -> bool:
         first, last = self.failures[0], self.failures[-1]
         others = [sent for sent in traffic.taken_since(first.at - QUIET_MINUTE) if not sent.probe]
         if self.kept_rank is not None:
             return len(self.failures) > 1 and all(s.at <= last.at - QUIET_MINUTE for s in others)
-        alike = [s.at for s in others if s.fate == "served" and 2 * s.cost[unit] >= last.cost[unit]]
+        alike = [s.at for s in others if s.fate == "served" and 2 * s.cost.input >= last.cost.input]
         overtaken = sum(
             any(earlier.at < at < later.at for at in alike)
             for earlier, later in pairwise(self.failures)
@@ -57,7 +57,7 @@ class Sleepers:
         self._wake = wake
 
     def add(self, failure: Sent, traffic: Traffic) -> None:
-        impatient = failure.refused and traffic.has_served
+        impatient = failure.refused and traffic.largest_served
         latest = failure.ended + LONGEST_BACKOFF if impatient else math.inf
         self.asleep[failure.session] = failure, latest
 

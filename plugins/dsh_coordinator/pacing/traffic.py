@@ -98,7 +98,8 @@ class Traffic:
         self.log: list[Sent] = []
         """In order of sending."""
         self.running = 0
-        self.has_served = False
+        self.largest_served = 0
+        """The most input tokens that the route has taken in one request."""
         self.lag = 0.0
         """How long another process may take to tell us a request's fate."""
         self._failure_times: deque[float] = deque(maxlen=16)
@@ -117,7 +118,8 @@ class Traffic:
 
     def ended(self, sent: Sent) -> None:
         self.running -= 1
-        self.has_served |= sent.fate == "served"
+        if sent.fate == "served":
+            self.largest_served = max(self.largest_served, sent.cost.input, 1)
         if sent.failed:
             self._failure_times.append(min(sent.ended - sent.at, LONGEST_VERDICT_TIME))
             self._slowest_failure = max(self._failure_times)
