@@ -23,7 +23,9 @@ ROUTE = "deepseek-official"
 
 
 def holds(rig):
-    return [wait for wait in rig.signals(Waiting) if wait.kind == "hold"]
+    return [
+        wait for wait in rig.signals(Waiting) if (wait.kind, wait.by) == ("hold", "coordinator")
+    ]
 
 
 def crowd(rig, sessions, steps, tokens=20):

@@ -121,7 +121,7 @@ class Line:
             excess = ticket.cost[belief.unit] - 4 * min(cost[belief.unit] for cost in recent)
             rank += min(YIELD_FACTOR * max(excess, 0) / belief.rate, LONGEST_YIELD)
             large = ticket.cost.input > 2 * median(cost.input for cost in recent)
-            if large and ticket.purpose == "agent" and self._waiting_has_paid:
+            if large and ticket.purpose == "agent":
                 step = self._steps.setdefault(ticket.session, Step(ticket.cost))
                 step.kept_rank = rank
                 return self._fair_rank(ticket, step, now)

@@ -8,7 +8,6 @@ followed for long: at `test_at` requests go whatever it says, until one of them 
 """
 
 import math
-from collections import deque
 from collections.abc import Sequence
 from itertools import groupby, takewhile
 
@@ -25,7 +24,8 @@ CLOSELY_AT_MOST = 2.5
 ENOUGH_EVIDENCE, FIRM_EVIDENCE, MOST_EVIDENCE, COUNTER_EVIDENCE = 3, 5, 8, 3
 USUAL_RUN = 3
 """It is a surprise if more tests than this pass, or fewer requests that the belief allowed."""
-TRIES_AT_ONCE = 3
+TRIES_AT_ONCE, STRAYS_REMEMBERED_FOR = 3, 250
+"""After two stray refusals in so many requests, it takes several tries to show the limit."""
 PATIENCE_GROWTH = 0.5
 """At first, the time to the next test is this part of the time for which the limit has held."""
 FIRM_PATIENCE = 1.0
@@ -41,8 +41,8 @@ class Pacer:
         self._traffic = traffic
         self._refused_at = self._forgotten_until = -math.inf
         self._test_at = self._paused_until = -math.inf
-        self._blunders: deque[bool] = deque(maxlen=8)
-        """For each recent row of refusals, whether it came much sooner than was believed."""
+        self._strays: list[Sent] = []
+        """The refusals that were closely followed by successes."""
         self._explained_by_cap: set[Sent] = set()
 
     def is_holding(self, now: float) -> bool:
@@ -116,6 +116,7 @@ class Pacer:
 
     def _evidence(self, log: Sequence[Sent], closely: float, lone: bool, now: float) -> int:
         """How firmly the requests that closely followed refusals show a limit."""
+        self._strays.clear()
         evidence, largest = 0, self._traffic.largest_served or math.inf
         for first, second, third in zip(log, log[1:], [*log[2:], log[-1]], strict=False):
             if not first.refused or first.at <= self._forgotten_until:
@@ -131,6 +132,7 @@ class Pacer:
                 sizes = zip(first.cost[:3], second.cost, third.cost, strict=False)
                 if all(one + other >= 1.5 * refused for refused, one, other in sizes):
                     evidence -= COUNTER_EVIDENCE
+                    self._strays.append(first)
             evidence = min(max(evidence, 0), MOST_EVIDENCE)
         return evidence
 
@@ -159,11 +161,10 @@ class Pacer:
         self._paused_until = now + (backoff(mistakes, verdict_time, MINUTE) if mistakes > 1 else 0)
         in_doubt = False
         if run := list(takewhile(lambda sent: sent.taken, back[1:])):
-            self._blunders.append(len(run) < USUAL_RUN and not back[0].test)
-            surprised = self._blunders[-1] or sum(sent.test for sent in run) > USUAL_RUN
+            too_few = len(run) < USUAL_RUN and not back[0].test
+            surprised = too_few or sum(sent.test for sent in run) > USUAL_RUN
             in_doubt = surprised or evidence < FIRM_EVIDENCE
-        if sum(self._blunders) > 1:
-            # Some refusals seem to be random, so it takes several at once to show the limit.
+        if len(set(self._strays).intersection(back[:STRAYS_REMEMBERED_FOR])) > 1:
             at_once = [sent for sent in row if sent.at > now - 2 * TRIES_AT_ONCE * verdict_time]
             in_doubt, patience = len(at_once) < TRIES_AT_ONCE, min(patience, LONGEST_BACKOFF / 2)
         self._test_at = now if in_doubt else now + patience
