@@ -61,7 +61,9 @@ def test_a_session_that_was_trimmed_twice_reopens_and_is_trimmed_again(machine, 
         done = len(re.findall(r"Reading \d+\.", asked.conversation))
         if done >= 8 * asked.conversation.count("Read on."):
             return Answer("Done.")
-        return Answer(f"Reading {done}.", (ToolCall("read", {"file_path": f"{done}.txt"}),))
+        read = ToolCall("read", {"file_path": f"{done}.txt"})
+        cat = ToolCall("bash", {"command": f"cat {done}.txt"})
+        return Answer(f"Reading {done}.", (read if profile == "sdk" else cat,))
 
     for number in range(16):
         (machine.cwd / f"{number}.txt").write_text(output(number, 500))

@@ -41,14 +41,18 @@ def session_key(state: SessionState) -> str:
 
 def _written(item: Item) -> str:
     heading = f"=== {item.position} {item.kind}{' failed' * item.failed}"
+    # A NUL would make grep take the file for binary.
+    title, text = item.title.replace("\0", ""), item.text.replace("\0", "")
     # Output that looks like a heading is indented, so that it cannot pass for the user's words.
-    text = _HEADING.sub(r" \g<0>", item.text) if "=== " in item.text else item.text
-    return f"{heading}{item.title and ': '}{item.title}\n{text}\n"
+    text = _HEADING.sub(r" \g<0>", text) if "=== " in text else text
+    return f"{heading}{title and ': '}{title}\n{text}\n"
 
 
 def _wrap(line: re.Match[str]) -> str:
+    if _HEADING.match(line[0]):
+        return line[0]
     parts = (at_space or anywhere for at_space, anywhere in _LINE_PART.findall(line[0]))
-    return _HEADING.sub(r" \g<0>", "\n".join(parts)) if line[0][0] != "=" else line[0]
+    return _HEADING.sub(r" \g<0>", "\n".join(parts))
 
 
 def _parse(text: str, stretch: Stretch) -> Iterator[Item]:
@@ -104,8 +108,7 @@ class Archive:
             return
         first, last = run[0].position, run[-1].position
         file = f"s{session}-{self._keys[-1][:4]}-{first}-{last}.txt"
-        # A NUL would make grep take the file for binary.
-        text = redact(text).encode(errors="replace").decode().replace("\0", "")
+        text = redact(text).encode(errors="replace").decode()
         self._unsaved[file] = _LONG_LINE.sub(_wrap, text)
         self._stretches = sorted([*self._stretches, Stretch(session, first, last, file)])
 
