@@ -39,7 +39,7 @@ _failure_from_json, _failure_to_json = _structure(Failure), _unstructure(Failure
 
 @converter.register_structure_hook
 def _structure_failure(given: dict[str, Any], _: type) -> Failure:
-    failure: Failure = _failure_from_json(given)
+    failure: Failure = _failure_from_json(given, Failure)
     zh = given.get("messageZh")
     return attrs.evolve(failure, message=bilingual(failure.message, zh)) if zh else failure
 
