@@ -95,7 +95,8 @@ class Route:
                 sent.cost = self._costs.correct(request, outcome, sent.cost)
             if outcome.failure or self.troubled(now):
                 sent.buckets = read_buckets(outcome, sent.at)
-        self.line.finish(ticket, _fate(outcome), now)
+        stated_wait = outcome.failure.retry_after if outcome.failure else None
+        self.line.finish(ticket, _fate(outcome), now, stated_wait or 0)
         self.changed = True
         self.stir()
         return sent

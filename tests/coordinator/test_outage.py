@@ -91,6 +91,13 @@ def test_a_stated_wait_is_never_cut_short(rig, status):
     assert min(again) - began >= 45
 
 
+def test_a_long_stated_wait_is_not_polled(rig):
+    assert rig.start(*ALL).run().finished
+    down_for(rig, 3000, Status(429, headers={"retry-after": "3000"}))
+    assert rig.run().finished
+    assert sum(call.working for call in rig.provider.calls) < 15
+
+
 def test_sessions_that_fail_for_reasons_of_their_own_do_not_hold_up_the_rest(rig):
     rig.start(*ALL).provider.rule = lambda call: Status(500) if "bad" in call.conversation else None
     rig.provider.latency = lambda call: 5

@@ -225,7 +225,7 @@ class Line:
 
     # Afterwards.
 
-    def finish(self, ticket: Ticket, fate: Fate, now: float) -> None:
+    def finish(self, ticket: Ticket, fate: Fate, now: float, stated_wait: float = 0) -> None:
         sent = ticket.sent
         if sent is None:
             (self.parked if ticket in self.parked else self.tickets).remove(ticket)
@@ -234,7 +234,10 @@ class Line:
         if ticket.purpose == "experiment" and sent.failed:
             sent.fate = "other"  # It was sent in order to be refused.
         elif ticket.purpose == "agent" and sent.failed:
-            self._steps.setdefault(sent.session, Step(sent.cost)).failed(sent, self.traffic)
+            failing = self._steps.setdefault(sent.session, Step(sent.cost))
+            failing.failed(sent, self.traffic)
+            # A wait of more than a minute is for a quota, which the line knows nothing of.
+            failing.may_be_woken = not failing.own_fault and stated_wait <= MINUTE
         elif ticket.purpose == "agent":
             step = self._steps.pop(sent.session, None)
             if step and step.failures and fate == "served":
@@ -254,9 +257,9 @@ class Line:
     def backs_off(self, session: str, until: float, now: float) -> None:
         """The session has begun a backoff, which may be due to a failure on this route."""
         step = self._steps.get(session)
-        if step is None or not step.just_failed or not self.enabled:
+        if step is None or not step.may_be_woken or not self.enabled:
             return
-        step.just_failed = False
+        step.may_be_woken = False
         self._sleepers.add(step.failures[-1], self.traffic)
         if step.kept_rank is not None:
             place = Ticket(session, step.cost, kept_until=min(until, now + MINUTE))

@@ -24,13 +24,13 @@ class Step:
     """A large request keeps its place, since room for it takes long to build up."""
     own_fault: bool = False
     """Waiting does not help it. It is not held, and its failures say nothing about the route."""
-    just_failed: bool = False
+    may_be_woken: bool = False
+    """The backoff that is about to begin is one that the line may cut short."""
 
     def failed(self, sent: Sent, traffic: Traffic) -> None:
         self.failures.append(sent)
         del self.failures[1:-FAILURES_KEPT]
         self.own_fault = self.own_fault or self._waiting_is_useless(traffic)
-        self.just_failed = not self.own_fault
         if self.own_fault:
             for failure in self.failures:
                 failure.fate = "other"
