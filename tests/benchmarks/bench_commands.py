@@ -21,6 +21,7 @@ CASES = {
     "run, one short task": (["run", "-"], "Say ok."),
     "run, one task of 2 MB": (["run", "-"], "word " * 400_000),
     "run, 100 short tasks": (["run", *["Say ok."] * 100], ""),
+    "report, on those": (["report"], ""),
 }
 
 
