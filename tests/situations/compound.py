@@ -128,7 +128,8 @@ COMPOUND = [
             during(100, Status(503)),
             only_agents(Status(403, "This relay serves coding agents only")),
         ),
-        finishes(history_intact, requests=30, seconds=600),
+        # The coordinator tests a route that is down every 2.5 s.
+        finishes(history_intact, requests=10 + 100 / 2.5, seconds=600),
         lasts=100,
     ),
     Situation(
