@@ -141,7 +141,8 @@ class Remedies:
         if not settings.active:
             return self.stop(wording.SWITCHED_OFF)
         if not self._state.may_act:
-            return None if self._state.migrating else self.stop(wording.NOT_AGAIN)
+            state = self._state
+            return None if state.migrating else self.stop(wording.not_again(state.successor))
         if digest.generations_without_progress >= GENERATIONS_WITHOUT_PROGRESS:
             return self.stop(wording.NO_PROGRESS)
         history = max(fits - fixed, 1) if fits else 0

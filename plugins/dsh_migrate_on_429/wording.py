@@ -33,10 +33,6 @@ SWITCHED_OFF = bilingual(
     "Switch it on and write a message, or start a new session",
     "只有缩短历史才能解决，但迁移已关闭。请打开迁移后发送一条消息，或开始新的会话",
 )
-NOT_AGAIN = bilingual(
-    "This session is not handed off again, because its task has moved or a handoff failed",
-    "该会话不会再次交接，因为任务已迁走，或上一次交接失败",
-)
 NO_PROGRESS = bilingual(
     "Another handoff would not help, since the last sessions in a row made no new tool call",
     "再次交接也无济于事，因为连续几个会话都没有新的工具调用",
@@ -67,6 +63,14 @@ def stop(request: Request, failure: Failure, why: str) -> Stop:
     place = failure.address or request.route
     values = {"cause": cause_of(failure), "place": place, "why": why}
     return Stop(bilingual("{cause} (at {place}). {why}.", "{cause}（{place}）。{why}。", **values))
+
+
+def not_again(successor: str | None) -> str:
+    why = bilingual("a handoff failed", "上一次交接失败")
+    if successor is not None:
+        why = bilingual("its task moved to {to}", "任务已迁移到 {to}", to=successor)
+    words = ("This session is not handed off again, because {why}", "该会话不会再次交接，因为{why}")
+    return bilingual(*words, why=why)
 
 
 def handoff_impossible(error: Exception) -> str:
