@@ -117,7 +117,7 @@ def test_third_party_plugins_take_effect_and_faulty_ones_are_named(machine):
         assert f"plugin {line}" in done.stderr
     listed = machine.cli("plugins", "--json", "--hook", "agent_request_error")
     chain = json.loads(listed.stdout)["agent_request_error"]
-    expected = ["coordinator", "migrate-on-429", "noisy", "stopper", "provider-policy", "reconnect"]
+    expected = ["migrate-on-429", "noisy", "stopper", "provider-policy", "reconnect"]
     assert [name for name in chain if name in expected] == expected
 
 

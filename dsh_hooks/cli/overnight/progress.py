@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 from dsh_hooks.cli.overnight.follower import Follower
@@ -23,15 +24,25 @@ MOST_ROWS = 16
 _SESSION_ID = re.compile(r"^(session-)?[0-9a-f-]{36}(?=: )")
 
 
-def _labelled(follower: Follower, line: str) -> str:
-    """A line of dsh's stderr, with the task's number for its session's id."""
+def _labelled(follower: Follower, line: str) -> str | None:
+    """A line of dsh's stderr, with the task's number for its session's id.
+
+    None for the host's word of a task's end, since the run reports that itself.
+    """
     line = printable(redact(line), 2000)
     text = line.removeprefix(LOG_PREFIX)
     found = _SESSION_ID.match(text)
     if found and (task := follower.task_of(found[0])):
         own = found[0] in (*task.progress.sessions, task.progress.next_session)
+        if own and text.startswith((": stopped by ", ": stopped: "), found.end()):
+            return None
         return f"{task.label}{'' if own else ', a sub-agent'}{text[found.end() :]}"
     return line
+
+
+def _show(follower: Follower, write: Show, line: str) -> None:
+    if labelled := _labelled(follower, line):
+        write(labelled)
 
 
 def _state(follower: Follower, task: Task) -> tuple[str, str]:
@@ -66,21 +77,21 @@ def _table(follower: Follower, tasks: Sequence[Task]) -> "Table":
 def progress(follower: Follower, tasks: Sequence[Task] = ()) -> Iterator[Show]:
     """Shows the tasks within the block, and gives the function that shows a line."""
     if not sys.stderr.isatty():
-        yield lambda line: say(_labelled(follower, line))
+        yield partial(_show, follower, say)
         return
     from rich.console import Console
     from rich.live import Live
     from rich.text import Text
 
-    def show(line: str) -> None:
+    def above_the_table(line: str) -> None:
         with suppress(OSError):  # The terminal may have been closed.
-            console.print(Text(_labelled(follower, line), "dim"))
+            console.print(Text(line, "dim"))
 
     console = Console(stderr=True)
     live = Live(console=console, get_renderable=lambda: _table(follower, tasks), transient=True)
     live.start(refresh=True)
     try:
-        yield show
+        yield partial(_show, follower, above_the_table)
     finally:
         with suppress(OSError):
             live.stop()

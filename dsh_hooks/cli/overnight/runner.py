@@ -159,6 +159,9 @@ class Runner:
     def _changed(self, task: Task, news: str | None) -> None:
         task.progress.spans[-1][1] = time.time()
         self._recorder.save(task, urgent=True)
+        # While tasks are still queued, the summary with its causes is far off.
+        if news and task.progress.cause and self._queue:
+            news = f"{news}: {task.progress.cause}"
         if news and (len(self._run.tasks) > 1 or task.progress.state == "working"):
             self._show(f"{task.label}: {news}")
 

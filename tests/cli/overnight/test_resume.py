@@ -107,6 +107,7 @@ def test_a_failed_check_goes_back_to_the_model_and_only_a_pass_finishes(machine)
         "Mended.",
         1,
     )
+    assert "task 1: did not finish: its check exited with 1" in done.stderr
     assert not re.search(r"^task \d:$", done.stderr, re.MULTILINE)
 
 
