@@ -143,6 +143,8 @@ class Runner:
                 self._deaths = 0
                 with suppress(PeerError):
                     await worker.close(task)
+                if self._queue:
+                    await sessions.catch_up()
 
         async with asyncio.TaskGroup() as group:
             for _ in range(at_once):

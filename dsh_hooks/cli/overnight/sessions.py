@@ -50,6 +50,10 @@ class Sessions:
     async def close(self, session_id: str) -> None:
         await self._call("close", sessionId=session_id)
 
+    async def catch_up(self) -> None:
+        """Wait while dsh still holds many closed sessions in memory."""
+        await self._call("catchUp")
+
     async def recorded(self, successor_id: str) -> None:
         """Let a handoff go on, now that the journal has its successor's id."""
         await self._call("recorded", sessionId=successor_id)

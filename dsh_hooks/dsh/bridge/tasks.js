@@ -54,14 +54,13 @@ export function serveTasks(bridge, announce, pluginsDone) {
   let cacheMarks = []
   /**
    * dsh writes its cache of sessions one at a time, and holds each session until then. Where tasks
-   * end faster than that, they wait here for the last mark but one, and memory stays flat.
+   * end faster than that, the next waits in `catchUp` for the last mark but one, and memory stays flat.
    * @param {unknown} session
    */
-  function keepUpWithCache(session) {
+  function markCache(session) {
     if (++closed % CLOSES_BETWEEN_MARKS === 0) {
       cacheMarks = [cacheMarks[1], ctx.get('sessionProjectionCache')?.write(session).catch(() => {})]
     }
-    return cacheMarks[0]
   }
 
   /** @type {Record<string, (params: any) => unknown>} */
@@ -114,8 +113,10 @@ export function serveTasks(bridge, announce, pluginsDone) {
       if (agent === undefined) return
       await ctx.get('subagents')?.drainDescendants([agent])
       await bridge.stateOf(agent).dispose?.()
-      await keepUpWithCache(agent.session)
+      markCache(agent.session)
     },
+
+    catchUp: () => cacheMarks[0],
 
     /** @param {Addressed} params */
     recorded({ sessionId }) {
