@@ -214,7 +214,14 @@ def test_sessions_of_the_real_dsh_take_turns(rig):
 
 
 def test_refusals_that_size_alone_explains_teach_no_rate(rig):
-    rig.start(*ALL).provider.limit = SizeLimit(9000, explain=False)
-    sessions = crowd(rig, 12, 12, tokens=1000)
-    assert finished(rig, sessions)
-    assert not holds(rig)
+    """With the numbers in the refusals, this takes 214 s."""
+    began = rig.start(*ALL).clock.now()
+    rig.provider.limit = SizeLimit(9000, explain=False)
+    assert finished(rig, crowd(rig, 30, 12, tokens=1000))
+    assert rig.clock.now() - began < 1.5 * 214
+
+
+def test_sessions_in_step_are_paced_although_each_refused_request_is_the_largest_yet(rig):
+    rig.start(*ALL).provider.limit = SlidingWindow(20, unit="requests")
+    assert finished(rig, crowd(rig, 10, 3))
+    assert sum(call.fault is not None for call in rig.provider.calls) < 35

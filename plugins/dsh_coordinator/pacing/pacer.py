@@ -118,6 +118,7 @@ class Pacer:
         """How firmly the requests that closely followed refusals show a limit."""
         self._strays.clear()
         evidence, largest = 0, self._traffic.largest_served or math.inf
+        taken_at = max((sent.at for sent in log if sent.taken), default=now)
         for first, second, third in zip(log, log[1:], [*log[2:], log[-1]], strict=False):
             if not first.refused or first.at <= self._forgotten_until:
                 continue
@@ -125,7 +126,10 @@ class Pacer:
             if second.refused:
                 # It may be refused for its size, or as one session among others for its own sake.
                 shared = gap <= closely and first.session != second.session
-                fits = min(first.cost.input, second.cost.input) <= largest
+                size = min(first.cost.input, second.cost.input)
+                # Sessions in step all set a small record at once. A minute shows if size is why.
+                too_soon_to_tell = taken_at < first.at and now < taken_at + QUIET_MINUTE
+                fits = size <= largest * (1.05 if too_soon_to_tell else 1)
                 evidence += fits and (gap <= CLOSELY_AT_MOST if lone else shared)
             elif gap <= closely and second.test and self._traffic.accepted(third, now):
                 # It takes two to count, since one may slip into room that was nearly enough.
