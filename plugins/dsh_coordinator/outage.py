@@ -37,7 +37,8 @@ def find_outage(traffic: Traffic, now: float) -> Outage | None:
     if now > last.ended + FORGOTTEN_AFTER:
         return None
     lasted = last.ended - since
-    gap = min(max(min(lasted + SHORTEST_GAP, USUAL_GAP), lasted / 200), LONGEST_GAP)
-    # Failures that are slow to come are not waited for twice.
+    # The longer a success takes to show, the less time is left for the gap.
+    usual = max(USUAL_GAP - traffic.verdict_time * several, 2 * SHORTEST_GAP)
+    gap = min(max(min(lasted + SHORTEST_GAP, usual), lasted / 200), LONGEST_GAP)
     due = traffic.log[-1].at + traffic.verdict_time if testing else last.at + gap
     return Outage(since, due)

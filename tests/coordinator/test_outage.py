@@ -32,8 +32,8 @@ def test_a_probe_that_fails_slowly_seldom_wakes_everyone():
 
     result = run("dsh-hooks", Work(16, 6, failure_time=0.3), Limit(), seed=1, rule=rule)
     assert result.finished == 16
-    assert result.refusals <= 250  # dsh's `always` meets 530, and lags by 5 s on average.
-    assert max(result.lags(305)) < 4
+    assert result.refusals <= 350  # dsh's `always` meets 530, and lags by 4.5 s on average.
+    assert max(result.lags(305)) < 3
 
 
 def test_two_sessions_deep_in_backoff_still_resume_promptly(rig):
