@@ -102,10 +102,11 @@ class Recovery:
         # Resends go on while another session diagnoses, which wakes this one if it finds a limit.
         if not self._has_paused(now) or now < self._route.down_until or self._route.lock.locked():
             return False
-        if failure.code != "RATE_LIMIT" or (failure.retry_after or 0) > MINUTE:
+        if not self._case.shared_budget or (failure.retry_after or 0) > MINUTE:
             return True
         fits = failure.limit and failure.requested and failure.requested <= failure.limit
-        since = self._throttled_since(now)
+        counted = failure.code in COUNTED_CODES
+        since = self._throttled_since(now) if counted else self._attempts.alike_since
         if fits or since is None:
             return False
         # If others of its size get through, it is probably just unlucky, and is given far longer.

@@ -26,6 +26,7 @@ DISGUISES = [
     Status(500, ""),
     Status(429, "slow down"),
     Status(403, "no"),
+    Status(503, ""),
 ]
 
 

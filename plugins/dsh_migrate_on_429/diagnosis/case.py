@@ -21,6 +21,13 @@ class Case:
         return self.failure.oversized or self.failure.code == OVERFLOW
 
     @property
+    def shared_budget(self) -> bool:
+        """A budget that others draw on too refuses large requests first, whatever is in them."""
+        # nginx refuses for a rate limit with 503.
+        limited = self.failure.code in ("RATE_LIMIT", "QUOTA") or self.failure.status == 503
+        return limited and not self.about_size
+
+    @property
     def may_be_the_requests_fault(self) -> bool:
         failure = self.failure
         if failure.billed:

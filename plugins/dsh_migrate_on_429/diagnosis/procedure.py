@@ -56,8 +56,7 @@ class Diagnosis:
         self._lasted = lasted
         self._experiments = Experiments(context, case)
         self._about_size = case.about_size
-        # A budget that others draw on too refuses large requests first, whatever is in them.
-        self._shared_budget = failure.code in ("RATE_LIMIT", "QUOTA") and not failure.oversized
+        self._shared_budget = case.shared_budget
         self._waited_out = self._shared_budget and lasted >= CROWDED_FOR
 
     async def cause(self) -> Cause:
@@ -88,7 +87,10 @@ class Diagnosis:
         for step in steps:
             if cause := await step():
                 return cause
-        return Verdict.UNCLEAR if self._shared_budget else Verdict.IN_THE_HISTORY
+        if self._shared_budget:
+            return Verdict.UNCLEAR
+        await self._experiments.confirm(Variant(padded_to=self._request.tokens))
+        return Verdict.IN_THE_HISTORY
 
     async def _cap_of_route(self) -> Cause | None:
         for cap in caps_to_try(self._request, self._failure):
