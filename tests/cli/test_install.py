@@ -108,6 +108,7 @@ def test_install_refuses_while_a_rival_is_active(patch, rival, place):
     assert cli("install").exit_code == 0
 
 
+@pytest.mark.slow
 def test_an_unchanged_sdk_program_and_headless_get_their_answers(machine):
     short_waits = provider_rows(machine.url, RetryPolicy(initial_delay_ms=10, max_delay_ms=20))
     entries = [{"id": "dsh-hooks", "config": {"reconnect": {}}}, *short_waits]

@@ -37,6 +37,7 @@ def test_a_task_finishes_through_nine_mixed_faults_in_a_row(fast):
     assert len(reopen_all(fast)) == 1
 
 
+@pytest.mark.slow
 def test_a_session_refused_with_no_reason_migrates_and_both_reopen(fast):
     limit_above_first_request(fast.provider, 7000, explain=False)
     done = fast.cli("run", "--json", file_task("a", 6, 2000))

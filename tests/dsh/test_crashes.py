@@ -75,6 +75,7 @@ def killed_at(machine):
 
 
 @pytest.mark.parametrize("points", STEPS, ids=["early", "middle", "late"])
+@pytest.mark.slow
 def test_killing_the_host_at_any_step_of_a_migration_loses_and_repeats_nothing(machine, points):
     install_killer(machine, points)
     # Long enough for a restarted host to see each step through.
@@ -91,6 +92,7 @@ def test_killing_the_host_at_any_step_of_a_migration_loses_and_repeats_nothing(m
     assert not list(machine.home.glob("migrations/records/pending/*"))
 
 
+@pytest.mark.slow
 def test_killing_the_host_around_a_handoff_in_place_loses_and_repeats_nothing(machine):
     points = ["before replace_history", "after replace_history"]
     install_killer(machine, points)

@@ -87,6 +87,7 @@ def go_on(rig, session_id):
 
 
 @pytest.mark.parametrize("log", ["stored", "not yet stored"])
+@pytest.mark.slow
 def test_before_the_successor_has_logged_the_handoff_it_is_rolled_back(rig, machine, log):
     old, successor = kill_dsh_in_a_migration(machine, "claimed")
     if log == "not yet stored":  # dsh makes a session's folder and lock before its log.

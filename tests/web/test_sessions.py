@@ -47,6 +47,7 @@ def test_the_successor_has_the_same_preset_model_and_permissions(dsh):
     assert dsh.provider.calls[-1].model == FLASH["model"]
 
 
+@pytest.mark.slow
 def test_after_a_restart_strays_join_their_workspace_and_stored_sessions_migrate(dsh):
     # The plugin has just been started, and must not tidy up before dsh is restarted.
     dsh.save("migrate-on-429", reconcileDelayMs=600_000)
