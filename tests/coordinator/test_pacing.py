@@ -213,6 +213,7 @@ def test_sessions_of_the_real_dsh_take_turns(rig):
     assert sum(call.fault is not None for call in rig.provider.calls[opened:]) <= 20
 
 
+@pytest.mark.slow
 def test_refusals_that_size_alone_explains_teach_no_rate(rig):
     """With the numbers in the refusals, this takes 214 s."""
     began = rig.start(*ALL).clock.now()

@@ -37,6 +37,7 @@ def test_a_limit_is_used_in_full_with_few_refusals(make, refusals_a_step):
     assert result.refusals <= refusals_a_step * len(result.accepted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [

@@ -46,7 +46,7 @@ class Link:
         place = bilingual("the Redis store", "Redis 存储") if url else self._home / FILE
         cause = printable(redact(str(error)))
         if isinstance(error, ImportError) and url:
-            command = "pip install 'dsh-hooks[redis]'"
+            command = "pip install redis"
             cause = bilingual("it needs {command}", "需要先运行 {command}", command=command)
         elif isinstance(error, ValueError):  # The complaint may quote a part of the password.
             cause = bilingual("its URL is malformed", "地址格式有误")
