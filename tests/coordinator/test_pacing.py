@@ -140,6 +140,7 @@ def test_a_saturated_provider_causes_no_migrations_and_serves_large_requests(rig
     assert not rig.signals(Migrated)
 
 
+@pytest.mark.slow
 def test_a_provider_that_refuses_everything_for_an_hour_causes_no_migrations(rig):
     began = rig.start(*ALL).clock.now()
     rig.provider.rule = lambda call: Status(429) if 5 < call.at - began < 3600 else None

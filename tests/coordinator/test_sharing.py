@@ -43,6 +43,7 @@ async def ask(host, action):
         return objection
 
 
+@pytest.mark.slow
 def test_three_hosts_on_one_limit_behave_as_one(store_url):
     work, limit = Work(9, 10), TokenBucket(240_000, burst=60_000)
     result = run("dsh-hooks", work, limit, 1, processes=3, settings={"storeUrl": store_url})
