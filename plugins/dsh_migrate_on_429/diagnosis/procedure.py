@@ -44,6 +44,7 @@ MOST_IN_A_BURST = 6
 REFILL = 61
 CROWDED_FOR = 300
 """Seconds for which other traffic on the key may fill a rate limit, and look like a size limit."""
+LONG_CROWDED_FOR = 1800
 
 
 class Diagnosis:
@@ -127,6 +128,9 @@ class Diagnosis:
 
     async def _size(self) -> Cause | None:
         tokens, experiments = self._request.tokens, self._experiments
+        # One as large has passed lately. So the limit would have to have fallen, which is rare.
+        if self._shared_budget and self._passed_lately(tokens, LONG_CROWDED_FOR):
+            return None
         if self._waited_out and await self._passes_when_rested(AS_IT_WAS):
             return Verdict.PASSES_NOW
         if await experiments.passes(Variant(padded_to=tokens)):
@@ -137,15 +141,23 @@ class Diagnosis:
         if self._shared_budget:
             # If what passed before is refused too, the key is crowded, or its limit has fallen.
             as_before = fits >= 0.7 * before
-            long_enough = self._waited_out and (as_before or self._lasted >= 6 * CROWDED_FOR)
+            long_enough = self._waited_out and (as_before or self._lasted >= LONG_CROWDED_FOR)
             if long_enough and self._failure.code != "QUOTA":
-                # The crowd may have left while the smaller sizes were being tried.
-                passes = await self._passes_when_rested(AS_IT_WAS)
-                return Verdict.PASSES_NOW if passes else TooLarge(fits)
+                return TooLarge(fits) if await self._is_still_refused() else Verdict.PASSES_NOW
             if not (as_before and await self._has_room_for_more(fits)):
                 return Verdict.UNCLEAR
         await experiments.confirm(Variant(padded_to=fits))
         return TooLarge(fits)
+
+    def _passed_lately(self, tokens: int, seconds: float) -> bool:
+        return self._route.passed_since(self._context.clock.now() - seconds, tokens)
+
+    async def _is_still_refused(self) -> bool:
+        """A crowd may have left meanwhile. While our own sessions are one, luck counts for more."""
+        for _ in range(1 + self._route.doubt + 2 * self._passed_lately(0, CROWDED_FOR)):
+            if await self._passes_when_rested(AS_IT_WAS):
+                return False
+        return not self._passed_lately(self._request.tokens, LONG_CROWDED_FOR)
 
     async def _largest_that_passes(self, before: int) -> int | None:
         tokens = self._request.tokens

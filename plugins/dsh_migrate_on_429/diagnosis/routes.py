@@ -2,6 +2,7 @@
 
 import asyncio
 from bisect import bisect_left, insort
+from collections import deque
 
 from attrs import Factory, define, frozen
 
@@ -32,26 +33,27 @@ class RouteFacts:
     """One session diagnoses at a time, and those that waited get its result."""
     _sizes: list[int] = Factory(list)
     """The largest sizes that have passed, in ascending order."""
-    _latest: tuple[float, int] = (0, 0)
-    """When a request passed, and its size. A smaller one replaces it only after a minute."""
+    _recent: deque[tuple[float, int]] = Factory(lambda: deque(maxlen=SIZES_KEPT))
+    """When steps passed, and their sizes. Each is the largest since its time."""
 
     @property
     def has_passed_a_step(self) -> bool:
-        return self._latest[1] > 0
+        return bool(self._recent)
 
     def passed(self, tokens: int, now: float) -> None:
         sizes = self._sizes
         if len(sizes) < SIZES_KEPT or tokens > sizes[0]:
             insort(sizes, tokens)
             del sizes[:-SIZES_KEPT]
-        if tokens >= self._latest[1] or now - self._latest[0] > 60:
-            self._latest = now, tokens
+        while self._recent and self._recent[-1][1] <= tokens:
+            self._recent.pop()
+        self._recent.append((now, tokens))
         if self.refusal is not None and tokens >= self.refusal.tokens:
             self.refusal = None
 
     def passed_since(self, moment: float, tokens: int) -> bool:
         """Whether a request of at least this size has got through since then."""
-        return self._latest[0] > moment and self._latest[1] >= tokens
+        return any(at > moment and size >= tokens for at, size in self._recent)
 
     def largest_below(self, tokens: int) -> int:
         place = bisect_left(self._sizes, tokens)
