@@ -87,7 +87,7 @@ def test_behind_nginx_which_refuses_with_503(http, location, latency):
             {"tpm": 150_000},
             id="tpm",
             marks=pytest.mark.xfail(
-                reason="a run of two minutes saves only about two thirds of the refusals"
+                reason="so short a run saves only about two thirds of the refusals"
             ),
         ),
     ],

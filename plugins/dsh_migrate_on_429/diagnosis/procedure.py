@@ -58,7 +58,9 @@ class Diagnosis:
         self._experiments = Experiments(context, case)
         self._about_size = case.about_size
         self._shared_budget = case.shared_budget
-        self._waited_out = self._shared_budget and lasted >= CROWDED_FOR
+        # If one as large has passed lately, the limit would have to have fallen, which is rare.
+        fitted = self._passed_lately(case.request.tokens, LONG_CROWDED_FOR)
+        self._waited_out = self._shared_budget and lasted >= CROWDED_FOR and not fitted
 
     async def cause(self) -> Cause:
         try:
@@ -128,8 +130,7 @@ class Diagnosis:
 
     async def _size(self) -> Cause | None:
         tokens, experiments = self._request.tokens, self._experiments
-        # One as large has passed lately. So the limit would have to have fallen, which is rare.
-        if self._shared_budget and self._passed_lately(tokens, LONG_CROWDED_FOR):
+        if self._shared_budget and self._passed_lately(tokens, self._lasted):
             return None
         if self._waited_out and await self._passes_when_rested(AS_IT_WAS):
             return Verdict.PASSES_NOW
