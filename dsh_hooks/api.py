@@ -2,7 +2,8 @@
 
 from dsh_hooks.hookspecs import hookimpl, hookspec
 from dsh_hooks.host.host import Host
-from dsh_hooks.local.harness import LocalHarness, LocalSession
+from dsh_hooks.local.harness import LocalHarness
+from dsh_hooks.local.session import LocalSession
 from dsh_hooks.model.answers import AnswerSample, GoOn, StreamSample, ToolUse
 from dsh_hooks.model.clock import Clock, backoff
 from dsh_hooks.model.codes import OUTAGE_CODES, OVERFLOW, PASSING_CODES

@@ -9,7 +9,8 @@ from dsh_hooks.dsh.patchfile import row_settings
 from dsh_hooks.host.guard import PluginOutput
 from dsh_hooks.host.host import Host
 from dsh_hooks.host.logs import log_to_stderr
-from dsh_hooks.local.harness import LocalHarness, LocalSession
+from dsh_hooks.local.harness import LocalHarness
+from dsh_hooks.local.session import LocalSession
 from dsh_hooks.model.harness import HarnessError
 from dsh_hooks.settings.files import dsh_home
 

@@ -1,17 +1,17 @@
 """A `Harness` for agents that run in this process: sessions, queues and turns, but no model."""
 
 import asyncio
-import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from itertools import count
 from typing import TypeVar
 from uuid import uuid4
 
-from attrs import define, evolve, field
+from attrs import evolve
 
 from dsh_hooks.host.host import Host
 from dsh_hooks.local.experiments import items_of, prompt_for
+from dsh_hooks.local.session import LocalSession
 from dsh_hooks.model.decisions import Retry
 from dsh_hooks.model.experiments import Item, Mend, Variant
 from dsh_hooks.model.harness import (
@@ -29,7 +29,6 @@ from dsh_hooks.model.values import (
     Prompt,
     Request,
     RequestConfig,
-    Session,
     SessionEvent,
     TurnEnd,
 )
@@ -37,56 +36,6 @@ from dsh_hooks.model.values import (
 T = TypeVar("T")
 PAGE_SIZE = 2000
 DEFAULT_MAX_TOKENS = 2048
-
-
-@define(eq=False)
-class LocalSession:
-    """A session of a `LocalHarness`. The model sees `entries` from `visible_from` on."""
-
-    session: Session
-    config: RequestConfig
-    cwd: str | None = None
-    permissions: str | None = None
-    parent: "LocalSession | None" = None
-    children: "list[LocalSession]" = field(factory=list)
-    entries: list[Entry] = field(factory=list)
-    visible_from: int = 0
-    queue: list[Message] = field(factory=list)
-    notes: list[str] = field(factory=list)
-    turn: int = 0
-    last_end: TurnEnd | None = None
-    last_config: RequestConfig | None = None
-    last_request: Request | None = None
-    successor: "LocalSession | None" = None
-    driver: asyncio.Task[None] | None = None
-    suspended: bool = False
-    wake_wanted: bool = False
-    stopped_by_user: bool = False
-    created: float = field(factory=time.time)
-    rewritten: dict[int, str] = field(factory=dict)
-    """What the model sees in place of some tool results, by their index in `entries`."""
-    spared_under: int | None = None
-    """The revision of the plugins that all said they would not change the next step."""
-    told: list[Message] = field(factory=list)
-    """What `tell` has left for the next request."""
-
-    @property
-    def running(self) -> bool:
-        return self.driver is not None and not self.driver.done()
-
-    def shown(self) -> dict[int, Entry]:
-        """The entries as the model sees them now, by their index."""
-        return {
-            at: evolve(entry, text=self.rewritten[at]) if at in self.rewritten else entry
-            for at, entry in enumerate(self.entries[self.visible_from :], self.visible_from)
-        }
-
-    def family(self) -> "list[LocalSession]":
-        return [self, *(member for child in self.children for member in child.family())]
-
-    def add_message(self, message: Message) -> None:
-        kind = "automatic" if message.automatic else "user"
-        self.entries.append(Entry(kind, message.text, message.id))  # type: ignore[arg-type]
 
 
 class LocalHarness(ABC):

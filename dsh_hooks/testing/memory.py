@@ -7,7 +7,8 @@ from itertools import count
 
 from attrs import evolve, frozen
 
-from dsh_hooks.local.harness import LocalHarness, LocalSession
+from dsh_hooks.local.harness import LocalHarness
+from dsh_hooks.local.session import LocalSession
 from dsh_hooks.model.answers import (
     ECHO_MESSAGES,
     SAMPLE_LENGTH,

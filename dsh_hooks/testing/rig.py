@@ -15,7 +15,7 @@ from dsh_hooks import signals
 from dsh_hooks.host.dispatch import Asked
 from dsh_hooks.host.host import Host
 from dsh_hooks.host.loading import installed
-from dsh_hooks.local.harness import LocalSession
+from dsh_hooks.local.session import LocalSession
 from dsh_hooks.model.clock import Clock
 from dsh_hooks.model.harness import Entry, Harness, Message
 from dsh_hooks.model.values import RequestConfig, RetryPolicy, Session, TurnEnd
