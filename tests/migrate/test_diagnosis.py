@@ -152,6 +152,15 @@ def test_a_cap_that_another_plugin_undoes_ends_in_a_stop_and_no_loop(rig, start)
     assert len(rig.provider.calls) < 150
 
 
+def test_a_crowded_key_that_counts_max_tokens_leaves_no_tiny_cap_behind(rig, provider):
+    until = rig.clock.now() + 240
+    provider.rule = lambda call: (
+        Status(429) if call.at < until and call.tokens + call.max_tokens > 8000 else None
+    )
+    assert rig.run(TASK).finished
+    assert provider.calls[-1].max_tokens == 256_000
+
+
 def test_a_long_message_is_not_blamed_on_a_fresh_session(rig, provider):
     provider.limit = SizeLimit(9000)
     assert not rig.run("word " * 9000).finished

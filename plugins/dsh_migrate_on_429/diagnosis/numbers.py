@@ -10,7 +10,7 @@ AMPLE_OUTPUT = 32_768
 USEFUL_OUTPUT = 8192
 """An answer that is capped below this is too often cut off, so a shorter history is better."""
 SMALLEST_OUTPUT = 1024
-_USUAL_CAPS = (131_072, 65_536, AMPLE_OUTPUT, 16_384, USEFUL_OUTPUT, 4096, 2048, SMALLEST_OUTPUT)
+USUAL_CAPS = (131_072, 65_536, AMPLE_OUTPUT, 16_384, USEFUL_OUTPUT, 4096, 2048, SMALLEST_OUTPUT)
 _NUMBER = re.compile(r"(?<![\w.])(?:\d{1,3},\d{3}|\d{3,6})(?!\w|[.,]\d)")
 _MOST_NUMBERS = 4
 
@@ -55,14 +55,11 @@ def excess_of(request: Request, failure: Failure) -> Excess | None:
     return Excess(limit, given, reserved * counted, scale)
 
 
-def caps_to_try(
-    request: Request, failure: Failure, usual: tuple[int, ...] = _USUAL_CAPS
-) -> list[int]:
-    """Lower values of `max_tokens`, highest first: the usual ones, and any that the error names."""
+def named_caps(failure: Failure) -> list[int]:
+    """The numbers in the error that could be a cap on `max_tokens`."""
     named = [int(found.replace(",", "")) for found in _NUMBER.findall(failure.message)]
     named = [number for number in named if number >= 256 and number != failure.status]
     if failure.code in ("RATE_LIMIT", "QUOTA"):
         # All of a budget for one answer would leave nothing for the next request.
         named = [max(number // 2, min(number, USEFUL_OUTPUT // 2)) for number in named]
-    below = {*usual, *(number for number in named[:_MOST_NUMBERS] if usual is _USUAL_CAPS)}
-    return sorted((cap for cap in below if cap < (request.max_tokens or 0)), reverse=True)
+    return named[:_MOST_NUMBERS]

@@ -32,7 +32,7 @@ from dsh_migrate_on_429.diagnosis.causes import (
     Verdict,
 )
 from dsh_migrate_on_429.diagnosis.experiments import AS_IT_WAS, Experiments, Interrupted, mending
-from dsh_migrate_on_429.diagnosis.numbers import AMPLE_OUTPUT, USEFUL_OUTPUT, caps_to_try
+from dsh_migrate_on_429.diagnosis.numbers import AMPLE_OUTPUT, USEFUL_OUTPUT, USUAL_CAPS, named_caps
 
 TESTING_SIZE = bilingual(
     "letting the rate limit refill, to test whether this request can ever fit",
@@ -95,8 +95,14 @@ class Diagnosis:
         await self._experiments.confirm(Variant(padded_to=self._request.tokens))
         return Verdict.IN_THE_HISTORY
 
+    def _lower_caps(self, caps: Sequence[int]) -> list[int]:
+        return sorted({cap for cap in caps if cap < (self._request.max_tokens or 0)}, reverse=True)
+
     async def _cap_of_route(self) -> Cause | None:
-        for cap in caps_to_try(self._request, self._failure):
+        # A crowded key lets small reservations through first, and a tiny cap would outlast that.
+        crowded = self._shared_budget and self._lasted < LONG_CROWDED_FOR
+        usual = [cap for cap in USUAL_CAPS if cap >= USEFUL_OUTPUT or not crowded]
+        for cap in self._lower_caps([*usual, *named_caps(self._failure)]):
             variant = evolve(FRESH, max_tokens=cap)
             if await self._experiments.passes(variant):
                 await self._experiments.confirm(variant, FRESH)
@@ -104,7 +110,7 @@ class Diagnosis:
         return None
 
     async def _cap_of_session(self) -> Cause | None:
-        for cap in caps_to_try(self._request, self._failure, (AMPLE_OUTPUT, USEFUL_OUTPUT)):
+        for cap in self._lower_caps([AMPLE_OUTPUT, USEFUL_OUTPUT]):
             if await self._experiments.passes(variant := Variant(max_tokens=cap)):
                 await self._experiments.confirm(variant)
                 return OutputTooLong(cap, for_route=False)
