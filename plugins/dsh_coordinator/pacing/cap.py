@@ -1,6 +1,7 @@
 """A cap on the requests in flight, for a route that refuses only when many are."""
 
 import math
+from bisect import bisect, insort
 
 from dsh_coordinator.pacing.beliefs import dividing_load
 from dsh_coordinator.pacing.traffic import MINUTE, Sent, Traffic
@@ -44,16 +45,16 @@ class Cap:
     def _loads(self, now: float) -> dict[Sent, int]:
         """How many requests were in flight with each recent one, itself included."""
         traffic, loads = self._traffic, {}
-        ends: list[float] = []
+        ends: list[float] = []  # Kept sorted, so that counting stays quick with many in flight.
         for sent in traffic.log[-REQUESTS_COMPARED - traffic.running :]:
-            ends = [end for end in ends if end > sent.at]
+            del ends[: bisect(ends, sent.at)]
             if sent.refused:
                 loads[sent] = 1 + len(ends)
             elif traffic.accepted(sent, now):
                 # One that ended a moment later may have made room before this one arrived.
-                loads[sent] = 1 + sum(end > sent.at + traffic.verdict_time for end in ends)
+                loads[sent] = 1 + len(ends) - bisect(ends, sent.at + traffic.verdict_time)
             if sent.taken:
-                ends.append(sent.ended)
+                insort(ends, sent.ended)
         return loads
 
     def ready_at(self, requests: int, now: float) -> float:
