@@ -128,6 +128,19 @@ def test_a_session_that_mostly_waits_for_tokens_is_kept_small(rig):
     assert len(rig.harness.sessions) == 1
 
 
+@pytest.mark.slow
+@pytest.mark.harness("dsh")
+def test_dsh_keeps_a_throttled_session_small_and_repeats_no_step(rig):
+    chosen = {"migrate-on-429": {"trimWhenThrottled": True}}
+    rig.start("coordinator", "migrate-on-429", "reconnect", settings=chosen)
+    rig.provider.limit = TokenBucket(100_000, announce=True)
+    assert rig.run(file_task("a", 50, 1000)).finished
+    assert rig.provider.written == steps("a", 50)
+    sizes = [each.tokens for each in rig.provider.calls]
+    assert max(sizes) - sizes[0] < 25_000  # Left alone, the history would reach 50,000.
+    assert len({each.session_id for each in rig.provider.calls}) == 1
+
+
 def uncached(asked):
     return asked.tokens - asked.cached_tokens
 
