@@ -44,15 +44,19 @@ class Steps:
         self._current: dict[str, Step] = {}
 
     def of(self, request: Request) -> Step:
-        step = self._current.get(request.session.id)
-        if step is None or (step.turn, step.number) != (request.turn, request.step):
+        step = self._known(request)
+        if step is None:
             step = self._current[request.session.id] = Step(request.turn, request.step)
         return step
 
     def timeouts(self, request: Request) -> int:
+        step = self._known(request)
+        return step.timeouts if step else 0
+
+    def _known(self, request: Request) -> Step | None:
+        """The request's step, unless the session's record is of another one."""
         step = self._current.get(request.session.id)
-        same = step is not None and (step.turn, step.number) == (request.turn, request.step)
-        return step.timeouts if step and same else 0
+        return step if step and (step.turn, step.number) == (request.turn, request.step) else None
 
     def finished(self, request: Request, outcome: Outcome) -> None:
         step = self._current.get(request.session.id) if request.purpose == "experiment" else None
