@@ -1,14 +1,16 @@
 """What a host records, and what a later host reads of it."""
 
+import gc
 import sqlite3
 import stat
 import subprocess
 import sys
+import tracemalloc
 from contextlib import closing
 
 import pytest
 
-from dsh_hooks import Action, Session, SessionEvent, Stop, bilingual, hookimpl
+from dsh_hooks import Action, Outcome, Request, Session, SessionEvent, Stop, bilingual, hookimpl
 from dsh_hooks.host.journal import Journal, history
 from dsh_hooks.host.journal.database import Database
 from dsh_hooks.model.clock import Clock
@@ -152,6 +154,45 @@ def test_tokens_are_counted_with_those_of_failed_attempts_and_earlier_hosts(rig)
         == used
         == usage.input + usage.output + usage.lost
     )
+
+
+def spend(journal, session, tokens):
+    request = Request("r", session, "provider", "model")
+    journal.request_finished(request, Outcome(input_tokens=tokens, output_tokens=1))
+
+
+@pytest.mark.parametrize("written", [True, False])
+def test_a_task_keeps_the_tokens_of_its_closed_sessions(tmp_path, written):
+    journal, helper = Journal(tmp_path, Clock()), Session("helper", task="a")
+    spend(journal, Session("a"), 99)
+    assert journal.tokens_used("a") == 100
+    spend(journal, helper, 9)
+    spend(journal, Session("other"), 5000)
+    assert journal.tokens_used("a") == 110
+    for session in (helper, Session("a")):
+        journal.session_event(session, SessionEvent("closed"))
+        if written:
+            journal._writer.flush()
+        assert journal.tokens_used("a") == 110
+    spend(journal, Session("a"), 9)
+    assert journal.tokens_used("a") == 120
+    journal.close()
+
+
+def test_tasks_that_are_over_take_no_memory(tmp_path):
+    journal, held = Journal(tmp_path, Clock()), []
+    tracemalloc.start()
+    for batch in range(3):
+        for session in (Session(f"{batch}-{number}") for number in range(1000)):
+            spend(journal, session, 99)
+            journal.session_event(session, SessionEvent("closed"))
+        journal._writer.flush()
+        gc.collect()
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert held[2] - held[1] < 20_000
+    assert [journal.tokens_used(f"1-{number}") for number in (0, 110, 111, 999)] == [100] * 4
+    journal.close()
 
 
 def test_the_file_is_private_and_holds_no_credential(tmp_path, monkeypatch):

@@ -3,11 +3,15 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import chain, groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeAlias
 
 VERSION = 1
 LOCK_TIMEOUT = 5
+MOST_PARAMETERS = 999
+"""In one statement, as SQLite before 3.32 allows."""
 TABLES = (
     """CREATE TABLE recoveries (
         id TEXT PRIMARY KEY, kind, session_id, task, host, at, cause, cause_zh, outcome, ended_at,
@@ -73,8 +77,8 @@ class Database:
                 if self._version(connection) == 0:
                     for table in (*TABLES, f"PRAGMA user_version = {VERSION}"):
                         connection.execute(table)
-                for statement, parameters in statements:
-                    connection.execute(statement, _storable(parameters))
+                for statement, parameters in _merged(statements):
+                    connection.execute(statement, parameters)
                 connection.execute("COMMIT")
 
     def create_folder(self) -> None:
@@ -118,6 +122,21 @@ class Database:
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 raise DamagedJournal(f"the journal {self.path} is damaged ({error})") from None
             raise JournalError(f"the journal {self.path} cannot be {done} ({error})") from None
+
+
+def _merged(statements: Iterable[Statement]) -> Iterator[tuple[str, list[object]]]:
+    """Rows that follow each other into one table go in together.
+
+    After each statement the thread must win back Python's lock, which takes milliseconds in a busy
+    host. Written one by one, rows would pile up in memory.
+    """
+    for statement, alike in groupby(statements, itemgetter(0)):
+        rows = [_storable(parameters) for _, parameters in alike]
+        head, inserts, marks = statement.partition(" VALUES ")
+        most = MOST_PARAMETERS // len(rows[0]) if inserts else 1
+        for start in range(0, len(rows), most):
+            some = rows[start : start + most]
+            yield head + inserts + ",".join([marks] * len(some)), [*chain.from_iterable(some)]
 
 
 def _storable(parameters: Iterable[object]) -> list[object]:

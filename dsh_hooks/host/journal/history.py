@@ -74,6 +74,10 @@ class Usage:
     lost: int = 0
     """Input and output of attempts that were billed and gave no usable answer."""
 
+    @property
+    def total(self) -> int:
+        return self.input + self.output + self.lost
+
     def __iter__(self) -> Iterator[object]:
         return iter(_usage_row(self))
 
@@ -156,10 +160,9 @@ class History:
         )
         return [each for each in unfinished if each.outcome == "cut-off"]
 
-    def tokens_used(self, task: str, *, except_host: str) -> int:
-        query = "SELECT total(input + output + lost) FROM usage WHERE task = ? AND host != ?"
-        rows = self._database.read(query, [task, except_host], timeout=self._timeout)
-        return int(rows[0][0]) if rows else 0
+    def tokens_by_row(self, task: str) -> dict[str, int]:
+        query = "SELECT id, input + output + lost FROM usage WHERE task = ?"
+        return dict(self._database.read(query, [task], timeout=self._timeout))
 
     def _recoveries(self, clauses: str, *parameters: object) -> list[Recovery]:
         query = f"SELECT * FROM recoveries {clauses}"

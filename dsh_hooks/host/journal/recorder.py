@@ -22,7 +22,8 @@ from uuid import uuid4
 
 from dsh_hooks.host.journal import history
 from dsh_hooks.host.journal.database import DamagedJournal, Database, JournalError
-from dsh_hooks.host.journal.history import History, Recovery, RecoveryKind, RecoveryOutcome, Usage
+from dsh_hooks.host.journal.history import History, Recovery, RecoveryKind, RecoveryOutcome
+from dsh_hooks.host.journal.tokens import TokenCounts
 from dsh_hooks.host.journal.writer import Writer
 from dsh_hooks.model.clock import Clock
 from dsh_hooks.model.secrets import redact
@@ -36,8 +37,6 @@ SENDING_TIME = 60
 """A turn that starts later than this after a continue's wait has another cause."""
 PRUNE_EVERY = 2000
 READ_TIMEOUT = 0.5
-MOST_TOKENS = 10**9
-"""More in one request is a mistake, which could overflow a column, and is not counted."""
 MIGRATING = bilingual("the task was being handed off", "任务正在交接")
 _WAIT_KINDS: dict[str, RecoveryKind] = {"retry": "retry", "continue": "continue"}
 log = logging.getLogger("dsh_hooks")
@@ -57,9 +56,7 @@ class Journal:
         self._history = History(self._database, READ_TIMEOUT)
         self._presence = history.host_presence(self._database, self._host)
         self._writer = Writer(self._database, self._warn, self._show_presence)
-        self._usage: dict[str, Usage] = {}
-        self._tokens_here: defaultdict[str, int] = defaultdict(int)
-        self._tokens_before: dict[str, int] = {}
+        self._tokens = TokenCounts(self._host, self._new_id, self._history, self._writer)
         self._open: defaultdict[str, dict[RecoveryKind, Recovery]] = defaultdict(dict)
         self._latest: deque[Recovery] = deque(maxlen=KEPT_IN_MEMORY)
 
@@ -86,32 +83,29 @@ class Journal:
 
     def tokens_used(self, task: str) -> int:
         """All the input and output that the task has been billed for, also under earlier hosts."""
-        if task not in self._tokens_before:
-            with suppress(JournalError):
-                self._tokens_before[task] = self._history.tokens_used(task, except_host=self._host)
-        return self._tokens_before.get(task, 0) + self._tokens_here[task]
+        return self._tokens.total(task)
 
     def _left(self, *, only_interactive: bool) -> list[Recovery]:
         try:
             left = self._history.cut_off(only_interactive=only_interactive)
         except JournalError:
             return []
-        return [each for each in left if each.session_id not in self._usage]
+        return [each for each in left if each.session_id not in self._tokens.open]
 
     # Recording.
 
     def dismiss(self, session_id: str) -> None:
         """Take a session out of `cut_off`."""
-        self._save_usage(self._usage_of(Session(session_id)), urgent=True)
+        self._tokens.note(Session(session_id), urgent=True)
 
     def session_event(self, session: Session, event: SessionEvent) -> None:
         if event.kind == "closed":
             self._end_all(session.id, "cut-off")
-            self._usage.pop(session.id, None)
+            self._tokens.close(session.id)
             return
         if event.kind == "model-picked":
             return
-        self._save_usage(self._usage_of(session))
+        self._tokens.note(session)
         if event.kind == "stopped":
             self._end_all(session.id, "cancelled")
         elif event.kind == "user-message":
@@ -124,26 +118,16 @@ class Journal:
             self._end(session.id, "continue", "sent" if sent else "cancelled")
 
     def request_finished(self, request: Request, outcome: Outcome) -> None:
-        usage = self._usage_of(request.session)
         succeeded = outcome.succeeded
-        if succeeded or outcome.billed or outcome.input_tokens:
-            # Some relays report no usage. Our estimate of the input then stands in for it.
-            sent = _believed(outcome.input_tokens) or request.tokens
-            received = _believed(outcome.output_tokens)
-            if succeeded:
-                usage.input += sent
-                usage.cached += _believed(outcome.cached_tokens)
-                usage.output += received
-            else:
-                usage.lost += sent + received
-            self._tokens_here[usage.task] += sent + received
-        self._save_usage(usage)
-        retry = self._entry(usage.session_id, "retry")
+        self._tokens.add(request, outcome, succeeded)
+        if request.session.id not in self._open:
+            return
+        retry = self._entry(request.session.id, "retry")
         if retry and request.purpose == "agent" and not outcome.cancelled:
             retry.count += 1
             self._save(retry)
             if succeeded:
-                self._end(usage.session_id, "retry", "recovered")
+                self._end(request.session.id, "retry", "recovered")
 
     def turn_end(self, session: Session, end: TurnEnd) -> None:
         # Where a plugin or dsh's shutdown ended the turn, what follows says how it came out.
@@ -158,7 +142,7 @@ class Journal:
         if action.kind != "migrate":
             yield
             return
-        self._save_usage(self._usage_of(action.session))
+        self._tokens.note(action.session)
         self._begin(action.session.id, "migrated", MIGRATING)
         try:
             yield
@@ -218,7 +202,8 @@ class Journal:
         """The session's open entry of this kind, or a new one, with this cause."""
         entry = self._entry(session_id, kind)
         if entry is None:
-            task = self._usage[session_id].task if session_id in self._usage else session_id
+            usage = self._tokens.open.get(session_id)
+            task = usage.task if usage else session_id
             now = self._clock.now()
             entry = Recovery(self._new_id(), kind, session_id, task, self._host, now, "", "")
             self._open[session_id][kind] = entry
@@ -251,13 +236,6 @@ class Journal:
         for kind in list(self._open.get(session_id, ())):
             self._end(session_id, kind, outcome)
 
-    def _usage_of(self, session: Session) -> Usage:
-        if session.id not in self._usage:
-            self._usage[session.id] = Usage(self._new_id(), session.id, session.task, self._host)
-        usage = self._usage[session.id]
-        usage.task, usage.interactive = session.task, session.interactive
-        return usage
-
     def _new_id(self) -> str:
         number = next(self._numbers)
         if number % PRUNE_EVERY == 0:
@@ -267,10 +245,6 @@ class Journal:
 
     def _save(self, entry: Recovery, *, urgent: bool = False) -> None:
         self._writer.put(entry.id, history.save_recovery(entry), urgent=urgent)
-
-    def _save_usage(self, usage: Usage, *, urgent: bool = False) -> None:
-        if urgent or not self._writer.will_write(usage.id):
-            self._writer.put(usage.id, history.save_usage(usage), urgent=urgent)
 
     def _show_presence(self) -> None:
         with suppress(OSError):  # The write that follows fails too, and says why.
@@ -282,10 +256,6 @@ class Journal:
             log.warning("%s", self._database.replacement_notice(error))
         else:
             log.warning("%s; work goes on, but recoveries and tokens are not recorded", error)
-
-
-def _believed(tokens: int | None) -> int:
-    return tokens if tokens and 0 < tokens < MOST_TOKENS else 0
 
 
 def _is_dropped(entry: Recovery) -> bool:

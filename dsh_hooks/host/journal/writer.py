@@ -25,7 +25,10 @@ class Writer:
         self._warn = warn
         self._before_writing = before_writing
         self._warned: set[str] = set()
-        self._unwritten: dict[Hashable, Statement] = {}
+        self.waiting: dict[Hashable, Statement] = {}
+        """What the next flush will write. To look here is much cheaper than to `put` again."""
+        self._batch: dict[Hashable, Statement] = {}
+        """What is being written."""
         self._changing = threading.Lock()
         self._writing = threading.Lock()
         self._hurry = threading.Event()
@@ -37,32 +40,35 @@ class Writer:
         with self._changing:
             if self._closed:
                 return
-            self._unwritten[key] = statement
-            if len(self._unwritten) > MAX_UNWRITTEN:
-                del self._unwritten[next(iter(self._unwritten))]
+            self.waiting[key] = statement
+            if len(self.waiting) > MAX_UNWRITTEN:
+                del self.waiting[next(iter(self.waiting))]
             if self._thread is None:
                 self._thread = threading.Thread(target=self._work, name="journal", daemon=True)
                 self._thread.start()
         if urgent:
             self._hurry.set()
 
-    def will_write(self, key: Hashable) -> bool:
-        """Whether a statement is still to be carried out. It is much cheaper than `put`."""
-        return key in self._unwritten
+    def unwritten(self) -> list[Statement]:
+        """All that was put and may not be on disk yet."""
+        with self._changing:
+            return [*self._batch.values(), *self.waiting.values()]
 
     def flush(self) -> bool:
         """Write now, and say whether all that was put is on disk."""
         with self._writing:
             with self._changing:
-                batch, self._unwritten = self._unwritten, {}
+                self._batch, self.waiting = self.waiting, {}
             try:
-                if batch:
-                    self._write(list(batch.values()))
+                if self._batch:
+                    self._write(list(self._batch.values()))
             except JournalError as error:
                 with self._changing:
-                    self._unwritten = batch | self._unwritten
+                    self.waiting = self._batch | self.waiting
                 self._warn_once(error)
                 return False
+            finally:
+                self._batch = {}
         return True
 
     def close(self) -> bool:
@@ -93,7 +99,7 @@ class Writer:
             self._hurry.wait(DELAY)
             self._hurry.clear()
             with self._changing:
-                if self._closed or not self._unwritten:
+                if self._closed or not self.waiting:
                     self._thread = None
                     return
             self.flush()
