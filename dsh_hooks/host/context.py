@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from random import Random
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
 from attrs import Factory, define
 
@@ -46,7 +46,7 @@ class PluginContext(Generic[Settings]):
 
     @property
     def settings(self) -> Settings:
-        return cast(Settings, self._section and self._section.value)
+        return self._section and self._section.value  # type: ignore[return-value]
 
     def spawn(
         self, work: Callable[[], Awaitable[object]], *, session_id: str | None = None

@@ -6,7 +6,7 @@ one plugin's fault must not end the call for the others.
 """
 
 from collections.abc import Callable, Generator, Mapping, Sequence
-from operator import itemgetter
+from functools import partial
 from typing import Any, TypeAlias
 
 from attrs import evolve, frozen
@@ -36,22 +36,23 @@ Tracer: TypeAlias = Callable[[Asked], object]
 def _caller(impl: HookImpl, context: PluginContext[Any]) -> Callable[[Arguments], Any]:
     """A function that calls the hookimpl with the arguments that it names."""
     function, names, optional = impl.function, impl.argnames, impl.kwargnames
+
+    def call(arguments: Arguments) -> Any:
+        offered = {**arguments, "context": context}
+        given = {name: offered[name] for name in optional if name in offered} if optional else {}
+        return function(*map(offered.__getitem__, names), **given)
+
     if "context" in names or optional:
-
-        def call_with_context(arguments: Arguments) -> Any:
-            offered = {**arguments, "context": context}
-            given = (
-                {name: offered[name] for name in optional if name in offered} if optional else {}
-            )
-            return function(*map(offered.__getitem__, names), **given)
-
-        return call_with_context
-    if not names:
-        return lambda _: function()
-    pick = itemgetter(*names)
-    if len(names) == 1:
-        return lambda arguments: function(pick(arguments))
-    return lambda arguments: function(*pick(arguments))
+        return call
+    # The usual cases are spelled out, since Python is slow at a call with `*`.
+    match names:
+        case [one]:
+            return lambda arguments: function(arguments[one])
+        case [one, two]:
+            return lambda arguments: function(arguments[one], arguments[two])
+        case [one, two, three]:
+            return lambda arguments: function(arguments[one], arguments[two], arguments[three])
+    return call
 
 
 class GuardedImpl:
@@ -138,27 +139,27 @@ class Chain:
         self._plain = [impl for impl in impls if not impl.is_wrapper]
         self._firstresult = firstresult
         self._passed_on = WATERFALLS.get(hook)
-        self._awaited = Defer in ANSWER_TYPES.get(hook, ())
+        self._ask = self._ask_in_turn if firstresult else self._ask_everyone
+        self.call: Callable[[Arguments], Any] = self._wrapped if self._wrappers else self._ask
+        """Gives the hook's result or, where a `Defer` is allowed, a coroutine that gives it."""
+        if Defer in ANSWER_TYPES.get(hook, ()):
+            self.call = self._decide if self._wrappers else partial(self._decide_from, 0)
 
-    def call(self, arguments: Arguments) -> Any:
-        """The hook's result. Where a `Defer` is allowed, it is a coroutine that gives it."""
-        if self._awaited:
-            return self._decide(arguments) if self._wrappers else self._decide_from(0, arguments)
-        if not self._wrappers:
-            return self._ask(arguments)
+    def _wrapped(self, arguments: Arguments) -> Any:
         opened = [(impl, impl.open(arguments)) for impl in self._wrappers]
         result = self._ask(arguments)
         for impl, wrapper in reversed(opened):
             result = impl.close(wrapper, result, of_all=not self._firstresult)
         return result
 
-    def _ask(self, arguments: Arguments) -> Any:
-        if not self._firstresult:
-            answers = []
-            for impl in self._plain:
-                if (answer := impl.ask(arguments)) is not None:
-                    answers.append(answer)
-            return answers
+    def _ask_everyone(self, arguments: Arguments) -> list[Any]:
+        answers = []
+        for impl in self._plain:
+            if (answer := impl.ask(arguments)) is not None:
+                answers.append(answer)
+        return answers
+
+    def _ask_in_turn(self, arguments: Arguments) -> Any:
         for impl in self._plain:
             if (answer := impl.ask(arguments)) is not None:
                 if self._passed_on is None:

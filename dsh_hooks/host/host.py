@@ -271,7 +271,8 @@ class Host:
     def first_data_deadline(self, request: Request) -> float | None:
         """How long the request may go without data. It doubles with each timeout in the step."""
         first = self.plugins.settings.first_data_timeout_ms / 1000
-        return backoff(self._steps.timeouts(request), first, LONGEST_DEADLINE) or None
+        timeouts = self._steps.timeouts(request)
+        return (backoff(timeouts, first, LONGEST_DEADLINE) if timeouts else first) or None
 
     def awaits_recovery(self, request: Request) -> bool:
         """Whether the request's first output is news, since its route last failed."""
@@ -303,7 +304,8 @@ class Host:
         self.journal.request_finished(request, outcome)
         if outcome.succeeded and request.purpose == "agent":
             self.activity.log.step_succeeded(request.session.id)
-        self.hook.request_finished(request=request, session=request.session, outcome=outcome)
+        hook = self._manager.hook
+        hook.request_finished(request=request, session=request.session, outcome=outcome)
 
     def turn_end(self, session: Session, end: TurnEnd) -> None:
         step = self._steps.end(session.id)

@@ -6,10 +6,24 @@ from typing import Any
 
 import pluggy
 
-from dsh_hooks.hookspecs import PROJECT, Hooks
+from dsh_hooks.hookspecs import HOOK_NAMES, PROJECT, Hooks
 from dsh_hooks.host.context import PluginContext
 from dsh_hooks.host.dispatch import Chain, GuardedImpl, Tracer
 from dsh_hooks.host.loading import PluginRefused
+
+
+class ChainCaller(pluggy.HookCaller):
+    """Calls one of our own hooks. It keeps its chain, where pluggy's copies a list at each call."""
+
+    def __init__(self, name: str, manager: "PluginManager") -> None:
+        super().__init__(name, manager._hookexec)
+        self.chain: Chain | None = None
+        self._manager = manager
+
+    def __call__(self, **arguments: object) -> Any:
+        if self.chain is None:
+            self.chain = self._manager._chain(self.name, self.get_hookimpls())
+        return self.chain.call(arguments)
 
 
 class PluginManager(pluggy.PluginManager):
@@ -17,12 +31,14 @@ class PluginManager(pluggy.PluginManager):
 
     def __init__(self, trace: Tracer | None) -> None:
         super().__init__(PROJECT)
+        self._callers = [ChainCaller(name, self) for name in HOOK_NAMES]
+        for caller in self._callers:
+            setattr(self.hook, caller.name, caller)
         self.add_hookspecs(Hooks)
         self.contexts: dict[str, PluginContext[Any]] = {}
         """The context of each registered plugin, by its name."""
         self._trace = trace
         self._first: Sequence[str] = ()
-        self._chains: dict[str, tuple[Sequence[pluggy.HookImpl], Chain]] = {}
         self._spec_sources: list[object] = []
 
     def add(self, plugin: object, context: PluginContext[Any]) -> None:
@@ -30,6 +46,7 @@ class PluginManager(pluggy.PluginManager):
         float(getattr(plugin, "priority", 0))
         self.register(plugin, context.name)
         self.contexts[context.name] = context
+        self._forget_chains()
         for source in self.call_only([context.name], "add_hookspecs"):
             if source not in self._spec_sources:  # pluggy keeps those of a disabled plugin.
                 self.add_hookspecs(source)
@@ -49,11 +66,16 @@ class PluginManager(pluggy.PluginManager):
     def remove(self, name: str) -> None:
         self.contexts.pop(name, None)
         self.unregister(name=name)
+        self._forget_chains()
 
     def put_first(self, names: Sequence[str]) -> None:
         """Ask these plugins before all others, in this order."""
         self._first = names
-        self._chains.clear()
+        self._forget_chains()
+
+    def _forget_chains(self) -> None:
+        for caller in self._callers:
+            caller.chain = None
 
     def hook_names(self) -> list[str]:
         return [name for name, caller in vars(self.hook).items() if caller.has_spec()]
@@ -78,16 +100,12 @@ class PluginManager(pluggy.PluginManager):
         return self._chain(hook_name, methods).call(kwargs)
 
     def _chain(self, hook: str, impls: Sequence[pluggy.HookImpl]) -> Chain:
-        known = self._chains.get(hook)
-        if known is None or known[0] != impls:
-            guarded = [
-                GuardedImpl(hook, impl, self.contexts[impl.plugin_name], self._trace)
-                for impl in sorted(impls, key=self._position)
-            ]
-            spec = getattr(self.hook, hook).spec
-            chain = Chain(hook, guarded, firstresult=bool(spec and spec.opts["firstresult"]))
-            known = self._chains[hook] = impls, chain
-        return known[1]
+        guarded = [
+            GuardedImpl(hook, impl, self.contexts[impl.plugin_name], self._trace)
+            for impl in sorted(impls, key=self._position)
+        ]
+        spec = getattr(self.hook, hook).spec
+        return Chain(hook, guarded, firstresult=bool(spec and spec.opts["firstresult"]))
 
     def _position(self, impl: pluggy.HookImpl) -> tuple[bool, int, int, float, str]:
         name, first = impl.plugin_name, self._first

@@ -56,19 +56,20 @@ class Steps:
     def _known(self, request: Request) -> Step | None:
         """The request's step, unless the session's record is of another one."""
         step = self._current.get(request.session.id)
-        return step if step and (step.turn, step.number) == (request.turn, request.step) else None
+        return step if step and step.number == request.step and step.turn == request.turn else None
 
     def finished(self, request: Request, outcome: Outcome) -> None:
+        route = request.route
         step = self._current.get(request.session.id) if request.purpose == "experiment" else None
         if step is not None and outcome.billed:
-            step.routes[request.route].billed += 1
+            step.routes[route].billed += 1
         if outcome.failure is not None:
-            self.failing_routes.add(request.route)
+            self.failing_routes.add(route)
             if request.purpose == "agent" and outcome.failure.code == "TIMEOUT":
                 self.of(request).timeouts += 1
         elif not outcome.cancelled:
-            self.failing_routes.discard(request.route)
-            self._worked_routes.add(request.route)
+            self.failing_routes.discard(route)
+            self._worked_routes.add(route)
 
     def count(
         self, request: Request, failure: Failure, policy: RetryPolicy | None, now: float

@@ -180,10 +180,10 @@ class MigrateOn429:
 
     @hookimpl
     def request_finished(self, request: Request, outcome: Outcome) -> None:
-        self._throttling.finished(request, outcome)
         if request.purpose != "agent" or outcome.cancelled:
             return
         state, now = self._sessions[request.session.id], self._context.clock.now()
+        self._throttling.finished(request, outcome, now)
         if outcome.failure is None:
             route = self._routes[request.route]
             route.passed(request.tokens, now)

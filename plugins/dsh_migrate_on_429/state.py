@@ -189,7 +189,7 @@ class SessionRecovery:
 
     def request_ended(self, request: Request, failure: Failure | None, now: float) -> None:
         earlier, self.last_request = self.last_request or request, request
-        rerouted = (earlier.provider, earlier.model) != (request.provider, request.model)
+        rerouted = earlier.model != request.model or earlier.provider != request.provider
         if rerouted or request.history_tokens < earlier.history_tokens:
             self.max_tokens = None  # There may be room again. If not, one refusal says so.
         if (failure is None and self.trouble.last_code) or rerouted:

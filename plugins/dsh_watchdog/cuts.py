@@ -29,9 +29,10 @@ class UsageHabits:
         """For each session, its last route and that one's count of the input over our estimate."""
 
     def add(self, request: Request, outcome: Outcome) -> None:
-        self._reported[request.route].append(bool(outcome.input_tokens and outcome.output_tokens))
-        if outcome.input_tokens and request.tokens:
-            self._scales[request.session.id] = request.route, outcome.input_tokens / request.tokens
+        route, counted = request.route, outcome.input_tokens
+        self._reported[route].append(bool(counted and outcome.output_tokens))
+        if counted and request.tokens:
+            self._scales[request.session.id] = route, counted / request.tokens
 
     def forget(self, session_id: str) -> None:
         self._scales.pop(session_id, None)

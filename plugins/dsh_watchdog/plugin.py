@@ -172,11 +172,11 @@ class Watchdog:
     def request_finished(self, request: Request, outcome: Outcome) -> None:
         if stream := self._streams.pop(request.id, None):
             self._show_waiting(request, stream, False)
-        if outcome.failure is not None and outcome.failure.code == "TIMEOUT":
-            if request.purpose in WATCHED_PURPOSES:
-                self._step(request).timeouts += 1
-        elif outcome.succeeded and request.purpose == "agent":
-            self._usage.add(request, outcome)
+        if outcome.failure is None:
+            if request.purpose == "agent" and not outcome.cancelled:
+                self._usage.add(request, outcome)
+        elif outcome.failure.code == "TIMEOUT" and request.purpose in WATCHED_PURPOSES:
+            self._step(request).timeouts += 1
 
     @hookimpl(tryfirst=True)
     def agent_request_error(

@@ -1,5 +1,6 @@
 """Under a token limit, time is tokens: keep the history small in a session that mostly waits."""
 
+from collections import defaultdict
 from contextlib import suppress
 from functools import partial
 
@@ -40,7 +41,7 @@ class Throttling:
     def __init__(self, context: Context[MigrateSettings], migrator: Migrator) -> None:
         self._context = context
         self._migrator = migrator
-        self._sessions: dict[str, _Times] = {}
+        self._sessions: defaultdict[str, _Times] = defaultdict(_Times)
         context.on(Waiting, self._waiting)
         context.on(Resumed, self._resumed)
 
@@ -49,7 +50,7 @@ class Throttling:
 
     def _waiting(self, wait: Waiting) -> None:
         if wait.code in ("TOKEN_LIMIT", "RATE_LIMIT"):
-            times = self._sessions.setdefault(wait.session_id, _Times())
+            times = self._sessions[wait.session_id]
             times.token_limit |= wait.code == "TOKEN_LIMIT"
             times.waiting_since = times.waiting_since or self._context.clock.now()
 
@@ -59,23 +60,19 @@ class Throttling:
             times.waited += self._context.clock.now() - times.waiting_since
             times.waiting_since = None
 
-    def finished(self, request: Request, outcome: Outcome) -> None:
-        if request.purpose != "agent" or outcome.cancelled:
-            return
-        times = self._sessions.setdefault(request.session.id, _Times())
+    def finished(self, request: Request, outcome: Outcome, now: float) -> None:
+        """A step's own request has succeeded or failed."""
+        times = self._sessions[request.session.id]
         if failure := outcome.failure:
             # With no cache, every token counts. With one, only the pacer's measurements can tell.
             counts_tokens = failure.code == "RATE_LIMIT" and failure.unit == "tokens"
             times.token_limit |= counts_tokens and not times.caches
             return
-        now = self._context.clock.now()
-        times.caches |= bool(outcome.cached_tokens)
-        times.total += now - (times.step_began or now)
-        times.waited, times.total, times.step_began = (
-            times.waited * MEMORY,
-            times.total * MEMORY,
-            now,
-        )
+        if outcome.cached_tokens:
+            times.caches = True
+        times.total = (times.total + now - (times.step_began or now)) * MEMORY
+        times.waited *= MEMORY
+        times.step_began = now
 
     def admit(self, request: Request) -> Hold | None:
         times = self._sessions.get(request.session.id)
@@ -85,10 +82,10 @@ class Throttling:
             times.step_began = self._context.clock.now()
         if times.after_trim == 0:
             times.after_trim = request.history_tokens
+        if not times.token_limit or times.waited < max(LEAST_WAIT, times.total / 2):
+            return None
         # The user's own words can keep a trimmed history large.
         if request.history_tokens < KEPT_TOKENS + max(KEPT_TOKENS, times.after_trim or 0):
-            return None
-        if not times.token_limit or times.waited < max(LEAST_WAIT, times.total / 2):
             return None
         settings = self._context.settings
         if settings.trim_when_throttled and settings.enabled:
