@@ -10,7 +10,7 @@ import signal
 import sys
 import threading
 import time
-from contextlib import suppress
+from functools import partial
 
 from dsh_hooks.dsh.adapter import Adapter
 from dsh_hooks.host.guard import PluginOutput
@@ -38,6 +38,14 @@ def _read(pipe: int) -> bytes:
         return os.read(pipe, READ_SIZE)
     except OSError:
         return b""
+
+
+def _write(pipe: int, data: bytes) -> None:
+    try:
+        while data:
+            data = data[os.write(pipe, data) :]
+    except OSError:
+        pass  # dsh is gone, which the reading side finds out.
 
 
 def _listen(pipe: int, protocol: asyncio.Protocol) -> None:
@@ -73,16 +81,11 @@ def _listen(pipe: int, protocol: asyncio.Protocol) -> None:
 async def _serve() -> None:
     incoming, outgoing = _take_stdio()
     log_to_stderr(logging.INFO)
-    with suppress(OSError), os.fdopen(outgoing, "wb") as pipe:
-
-        def write(data: bytes) -> None:
-            with suppress(OSError):
-                pipe.write(data)
-                pipe.flush()
-
-        adapter = Adapter(write, lambda harness, config: Host(harness, config=config))
-        _listen(incoming, adapter.peer)
-        await adapter.serve()
+    adapter = Adapter(
+        partial(_write, outgoing), lambda harness, config: Host(harness, config=config)
+    )
+    _listen(incoming, adapter.peer)
+    await adapter.serve()
 
 
 def main() -> None:

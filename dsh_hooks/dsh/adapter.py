@@ -11,7 +11,7 @@ from dsh_hooks.dsh.answers import answer_handlers
 from dsh_hooks.dsh.harness import DshHarness
 from dsh_hooks.dsh.http.router import Router
 from dsh_hooks.dsh.peer import Handler, Peer
-from dsh_hooks.host.host import Host
+from dsh_hooks.host.host import Held, Host
 from dsh_hooks.model.harness import Harness, Message
 from dsh_hooks.model.secrets import redact
 from dsh_hooks.model.values import (
@@ -29,6 +29,11 @@ from dsh_hooks.model.wire import converter
 
 Params = Mapping[str, Any]
 structure, unstructure = converter.structure, converter.unstructure
+
+
+def _count(tokens: Any) -> int | None:
+    """A relay's usage may hold fractions, or numbers as text."""
+    return None if tokens is None else int(tokens)
 
 
 class Adapter:
@@ -74,6 +79,7 @@ class Adapter:
             "assemble": self._assemble,
             "request": self._request,
             "admit": self._admit,
+            "account": lambda params: self.harness.accounts.saw(params["provider"], params),
             "classify": self._classify,
             "finished": self._finished,
             "requestError": self._request_error,
@@ -156,17 +162,27 @@ class Adapter:
         config = self.host.agent_request(self.harness.session(params["session"]), given)
         return None if config == given else unstructure(config)
 
-    async def _admit(self, params: Params) -> object:
-        request = self._read_request(params)
+    def _admit(self, params: Params) -> object:
+        request = self._requests[params["id"]] = self._read_request(params)
+        admission = self.host.begin_admission(request)
+        if callable(admission):
+            return self._admit_when_released(request, admission)
+        return self._admitted(request, admission)
+
+    async def _admit_when_released(self, request: Request, held: Held) -> object:
+        # A cancel is told from here, so that plugins hear of it only after their holds unwind.
+        del self._requests[request.id]
         try:
-            refusal = await self.host.admit_request(request)
+            await held()
         except BaseException:
-            # Told here, so that plugins hear of the end only after their holds have unwound.
             self.host.request_finished(request, Outcome(cancelled=True))
             raise
         self._requests[request.id] = request
+        return self._admitted(request, None)
+
+    def _admitted(self, request: Request, refusal: Failure | None) -> object:
         return {
-            "refusal": unstructure(refusal),
+            "refusal": refusal and unstructure(refusal),
             "deadline": self.host.first_data_deadline(request),
             "awaitsRecovery": self.host.awaits_recovery(request),
             "mayTransform": self.host.may_transform(request.session),
@@ -178,10 +194,18 @@ class Adapter:
         return unstructure(self.host.classify_failure(failure, response, params["provider"]))
 
     def _finished(self, params: Params) -> None:
+        # Like a request, this is read by hand: it comes with each step, which then waits for it.
         if request := self._requests.pop(params["id"], None):
-            if account := params.get("account"):
-                self.harness.accounts.saw(request.provider, account)
-            self.host.request_finished(request, structure(params["outcome"], Outcome))
+            given = params["outcome"]
+            outcome = Outcome(
+                failure=structure(given["failure"], Failure) if given.get("failure") else None,
+                cancelled=given.get("cancelled", False),
+                headers=params["headers"],
+                input_tokens=_count(given.get("inputTokens")),
+                cached_tokens=_count(given.get("cachedTokens")),
+                output_tokens=_count(given.get("outputTokens")),
+            )
+            self.host.request_finished(request, outcome)
 
     def _compaction_error(self, params: Params) -> Awaitable[bool]:
         request, failure = (

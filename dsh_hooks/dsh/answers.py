@@ -35,7 +35,6 @@ def answer_handlers(
         return verdict and {"failure": converter.unstructure(verdict)}
 
     def tool_finished(params: Params) -> None:
-        use = converter.structure(params["use"], ToolUse)
-        checks.tool_finished(harness.session(params["session"]), use)
+        checks.tool_finished(harness.session(params["session"]), ToolUse(**params["use"]))
 
     return {"checkStream": check_stream, "checkAnswer": check_answer, "toolFinished": tool_finished}

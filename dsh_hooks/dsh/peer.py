@@ -4,12 +4,13 @@ import asyncio
 import json
 import logging
 from collections.abc import Callable, Mapping
-from inspect import iscoroutine
 from itertools import count
+from types import CoroutineType
 from typing import Any
 
 log = logging.getLogger("dsh_hooks")
 Handler = Callable[[Any], Any]
+_decode = json.JSONDecoder().raw_decode
 
 
 class PeerError(Exception):
@@ -35,8 +36,8 @@ class Peer(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._partial += data
         if b"\n" in data:
-            *lines, self._partial = self._partial.split(b"\n")
-            for line in lines:
+            lines, _, self._partial = self._partial.rpartition(b"\n")
+            for line in lines.decode(errors="replace").split("\n"):
                 self._receive(line)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -68,12 +69,12 @@ class Peer(asyncio.Protocol):
         if not self.closed.is_set():
             self._write(json.dumps(message).encode() + b"\n")
 
-    def _receive(self, line: bytearray) -> None:
+    def _receive(self, line: str) -> None:
         try:
-            message = json.loads(line)
+            message, _ = _decode(line)
             number, method = message.get("id"), message.get("method")
         except (ValueError, AttributeError):
-            log.warning("dsh printed: %s", line.decode(errors="replace"))
+            log.warning("dsh printed: %s", line)
             return
         if method is None:
             self._answered(self._calls.get(number), message)
@@ -96,7 +97,7 @@ class Peer(asyncio.Protocol):
             result = self._handlers[method](params)
             if number is None:
                 return
-            if iscoroutine(result):
+            if isinstance(result, CoroutineType):
                 task = self._served[number] = asyncio.create_task(self._finish(number, result))
                 # A task that is cancelled before its first step never starts its coroutine.
                 task.add_done_callback(lambda _: result.close())

@@ -1,12 +1,12 @@
 """The host: a harness tells it what happens, hooks decide, and it does the waiting."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from random import Random
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from attrs import evolve
 from blinker import Signal
@@ -53,6 +53,8 @@ REFUSED_CODE = "ABORTED_BY_PLUGIN"
 SETTINGS_CHECK_INTERVAL = 0.1
 LONGEST_DEADLINE = 86_400
 MAX_MESSAGE_LENGTH = 4000
+Held: TypeAlias = Callable[[], Awaitable[None]]
+"""Call and await it for the rest of an admission."""
 
 
 class Host:
@@ -245,23 +247,36 @@ class Host:
 
         Whatever happens here, even a cancel, `request_finished` must follow.
         """
-        answers = self.hook.admit_request(request=request, session=request.session)
-        for answer in answers:
+        admission = self.begin_admission(request)
+        if not callable(admission):
+            return admission
+        await admission()
+        return None
+
+    def begin_admission(self, request: Request) -> Failure | Held | None:
+        """`admit_request` as far as it goes with no waiting, for a caller that has no task yet."""
+        holds = self.hook.admit_request(request=request, session=request.session)
+        for answer in holds:
             if isinstance(answer, Stop):
                 if request.purpose == "agent":
                     self._steps.of(request).stop = answer
                 return Failure(REFUSED_CODE, answer.reason)
-        for hold in answers:
-            await self._hold(request, hold)
-        # Last, because a share of a limit that is taken before another hold would go stale.
-        for hold in self._manager.hook.reserve_request(request=request, session=request.session):
-            await self._hold(request, hold)
-        return None
+        if holds:
+            return partial(self._wait_and_reserve, request, holds)
+        turns = self._manager.hook.reserve_request(request=request, session=request.session)
+        return partial(self._wait, request, turns) if turns else None
 
-    async def _hold(self, request: Request, hold: Hold) -> None:
-        if holder := self.plugins.active.get(hold.by):
-            waiting = Waiting(request.session.id, "hold", hold.by, hold.reason, hold.until)
-            await self.activity.hold(waiting, partial(holder.guard.finish, "a hold", hold.wait))
+    async def _wait_and_reserve(self, request: Request, holds: list[Hold]) -> None:
+        await self._wait(request, holds)
+        # Last, because a share of a limit that is taken before another hold would go stale.
+        turns = self._manager.hook.reserve_request(request=request, session=request.session)
+        await self._wait(request, turns)
+
+    async def _wait(self, request: Request, holds: list[Hold]) -> None:
+        for hold in holds:
+            if holder := self.plugins.active.get(hold.by):
+                waiting = Waiting(request.session.id, "hold", hold.by, hold.reason, hold.until)
+                await self.activity.hold(waiting, partial(holder.guard.finish, "a hold", hold.wait))
 
     def may_transform(self, session: Session) -> bool:
         """Whether the step after this request, if that succeeds, needs the transforming hooks."""

@@ -1,5 +1,6 @@
 """The watchdog's hookimpls: they turn what they see into failures, and answer those."""
 
+from collections import defaultdict
 from functools import partial
 
 from dsh_hooks import (
@@ -43,7 +44,7 @@ class Watchdog:
     def __init__(self, context: Context[WatchdogSettings]) -> None:
         self._context = context
         self._steps: dict[str, Step] = {}
-        self._tool_loops: dict[str, ToolLoop] = {}
+        self._tool_loops: defaultdict[str, ToolLoop] = defaultdict(ToolLoop)
         self._streams: dict[str, StreamWatch] = {}
         self._usage = cuts.UsageHabits()
         self._parents: dict[str, str] = {}
@@ -199,7 +200,7 @@ class Watchdog:
         context = self._context
         if not context.settings.stop_loops:
             return
-        loop = self._tool_loops.setdefault(session.id, ToolLoop())
+        loop = self._tool_loops[session.id]
         loop.add(use)
         if loop.needs_telling:
             loop.requests_since_told = 0

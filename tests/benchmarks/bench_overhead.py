@@ -23,7 +23,7 @@ STARTS = 15
 ROUNDS = 10
 STEPS = 30
 TOKENS = 100_000
-NO_WATCHDOG = {"disabled": ["watchdog"]}
+STREAMS_A_START = 5
 HISTORIES = {"a short history": 0, "a 500,000-token history": 500_000}
 
 
@@ -113,35 +113,44 @@ def cpu_seconds():
     return sum(sum(child.cpu_times()[:2]) for child in children)
 
 
-def long_stream(rounds):
-    rows = {
-        "stock dsh": None,
-        "dsh-hooks without the watchdog": row() | {"config": {"dsh-hooks": NO_WATCHDOG}},
-        "dsh-hooks": row(),
-    }
+def read_streams(url, contenders, order):
+    """Start each contender's dsh, and give the time and CPU time of each of its streams."""
     with ExitStack() as stack:
-        url, runtimes = stack.enter_context(serving(long_response())), {}
-        for name, ours in rows.items():
+        runtimes = {}
+        for name, ours in contenders.items():
             machine = stack.enter_context(scratch_machine())
             machine.environment["DEEPSEEK_BASE_URL"] = url
             if ours:
                 install(machine, ours)
             runtimes[name] = stack.enter_context(sdk(machine))
-        costs = {name: [] for name in rows}
-        for name in [*rows] * (rounds + 1):
-            began = time.perf_counter(), cpu_seconds()
-            assert len(runtimes[name].run("Write.").final_response) > 2 * TOKENS
-            costs[name].append((time.perf_counter() - began[0], cpu_seconds() - began[1]))
-    medians = {name: [*map(median, zip(*each[1:], strict=True))] for name, each in costs.items()}
-    stock_wall, stock_cpu = medians["stock dsh"]
-    for name, (wall, cpu) in medians.items():
+        costs = {name: [] for name in contenders}
+        for _ in range(STREAMS_A_START + 1):
+            for name in order.sample([*contenders], len(contenders)):
+                began = time.perf_counter(), cpu_seconds()
+                assert len(runtimes[name].run("Write.").final_response) > 2 * TOKENS
+                costs[name].append((time.perf_counter() - began[0], cpu_seconds() - began[1]))
+    return {name: each[1:] for name, each in costs.items()}
+
+
+def long_stream(streams):
+    """One dsh process can be steadily faster than its twin, so each is replaced now and then."""
+    contenders = {"stock dsh": None, "stock dsh again": None, "dsh-hooks": row()}
+    costs, order = {name: [] for name in contenders}, Random(0)
+    with serving(long_response()) as url:
+        while len(costs["stock dsh"]) < streams:
+            for name, more in read_streams(url, contenders, order).items():
+                costs[name] += more
+    for name, own in costs.items():
+        rounds = list(zip(own, costs["stock dsh"], strict=True))
+        wall, cpu = (median(column) for column in zip(*own, strict=True))
+        ratios = [median(one[at] / stock[at] for one, stock in rounds) for at in (0, 1)]
         print(f"a stream of {TOKENS:,} tokens, {name}: {wall:.2f} s ", end="")
-        print(f"({wall / stock_wall:.3f}x), CPU {cpu:.2f} s ({cpu / stock_cpu:.3f}x)")
+        print(f"({ratios[0]:.3f}x), CPU {cpu:.2f} s ({ratios[1]:.3f}x)")
 
 
 @click.command()
 @click.option("--only", type=click.Choice(["start", "step", "stream"]))
-@click.option("--streams", default=15, help="How many long streams each contender reads.")
+@click.option("--streams", default=50, help="How many long streams each contender reads.")
 def main(only, streams):
     if only in (None, "start"):
         start_up()

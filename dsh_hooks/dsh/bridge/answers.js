@@ -45,8 +45,13 @@ export class Watch {
   blocks = []
   /** @type {string | undefined} */
   #part
-  /** The latest tokens, all of one type, that are not yet in the text, the tail and the length. */
-  #run = ''
+  /**
+   * The latest tokens, all of one type, that are not yet in the text, the tail and the length.
+   * dsh keeps the same strings, so a list costs next to nothing, while a growing text burdens the collector.
+   * @type {string[]}
+   */
+  #run = []
+  #runLength = 0
   #tokenType = ''
   #tail = ''
   #length = 0
@@ -81,13 +86,14 @@ export class Watch {
   }
 
   /**
-   * Takes the chunk if it is a token of a stream that may go on. It runs often, so it only joins.
+   * Takes the chunk if it is a token of a stream that may go on. It runs often, so it only keeps it.
    * @param {any} chunk
    */
   takesToken = (chunk) => {
     const piece = chunk.text ?? chunk.argumentsDelta
     if (piece === undefined || chunk.type !== this.#tokenType || this.failure) return false
-    this.#run += piece
+    this.#run.push(piece)
+    this.#runLength += piece.length
     return true
   }
 
@@ -99,8 +105,8 @@ export class Watch {
     } else if (chunk.type === 'block-end') {
       this.blocks.push(chunk.block)
       // The same text, which dsh is about to make one flat string anyway.
-      const same = this.#tokenType === `${chunk.block.type}-delta` && chunk.block.text?.length === this.#run.length
-      if (same) this.#run = chunk.block.text
+      const same = this.#tokenType === `${chunk.block.type}-delta` && chunk.block.text?.length === this.#runLength
+      if (same) this.#run = [chunk.block.text]
     } else if (chunk.type.endsWith('-delta')) {
       this.#closeRun()
       this.#tokenType = chunk.type
@@ -110,10 +116,12 @@ export class Watch {
   }
 
   #closeRun() {
-    if (this.#tokenType === 'text-delta') this.text += this.#run
-    this.#tail = (this.#tail + this.#run.slice(-SAMPLE_LENGTH)).slice(-SAMPLE_LENGTH)
-    this.#length += this.#run.length
-    this.#run = ''
+    const run = this.#run.join('')
+    if (this.#tokenType === 'text-delta') this.text += run
+    this.#tail = (this.#tail + run.slice(-SAMPLE_LENGTH)).slice(-SAMPLE_LENGTH)
+    this.#length += run.length
+    this.#run = []
+    this.#runLength = 0
   }
 
   #output() {

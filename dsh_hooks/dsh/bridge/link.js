@@ -6,6 +6,7 @@ const PING_INTERVAL_MS = 1000
 const FIRST_RESTART_MS = 250
 const LONGEST_RESTART_MS = 60_000
 const STABLE_AFTER_MS = 60_000
+const LONGEST_DELAY_MS = 100
 const SHUTDOWN_MS = 2000
 const WRONG_COMMAND_LINE = 2
 
@@ -22,11 +23,14 @@ export class Link extends EventEmitter {
   #child
   #calls = new Map()
   #served = new Map()
+  #watched = new WeakSet()
   #nextId = 1
   #failures = 0
   #silentPings = 0
   #restart
   #hasRun = false
+  #unsent = ''
+  #flushTimer = setTimeout(() => this.#flush(), LONGEST_DELAY_MS).unref()
 
   constructor({ command, env, greeting, commands, hangTimeoutMs }) {
     super()
@@ -96,6 +100,7 @@ export class Link extends EventEmitter {
     for (const served of this.#served.values()) served.abort()
     this.#calls.clear()
     this.#served.clear()
+    this.#unsent = ''
     this.emit('down')
     if (this.closed) return
     if (Date.now() - startedAt > STABLE_AFTER_MS) this.#failures = 0
@@ -107,7 +112,13 @@ export class Link extends EventEmitter {
   }
 
   #write(message) {
-    this.#child?.stdin.write(`${JSON.stringify(message)}\n`)
+    this.#unsent += `${JSON.stringify(message)}\n`
+    this.#flush()
+  }
+
+  #flush() {
+    if (this.#unsent) this.#child?.stdin.write(this.#unsent)
+    this.#unsent = ''
   }
 
   #receive(line) {
@@ -148,16 +159,25 @@ export class Link extends EventEmitter {
     signal?.throwIfAborted()
     const id = this.#nextId++
     const call = Promise.withResolvers()
+    call.signal = signal
     this.#calls.set(id, call)
+    if (signal !== undefined && !this.#watched.has(signal)) this.#cancelWith(signal)
     this.#write({ id, method, params })
-    if (signal === undefined) return call.promise
+    return call.promise
+  }
+
+  /** One listener serves all the calls of a turn. */
+  #cancelWith(signal) {
+    this.#watched.add(signal)
     const cancel = () => {
-      this.#calls.delete(id)
-      this.#write({ method: '$cancel', params: { id } })
-      call.reject(signal.reason)
+      for (const [id, call] of this.#calls) {
+        if (call.signal !== signal) continue
+        this.#calls.delete(id)
+        this.#write({ method: '$cancel', params: { id } })
+        call.reject(signal.reason)
+      }
     }
     signal.addEventListener('abort', cancel, { once: true })
-    return call.promise.finally(() => signal.removeEventListener('abort', cancel))
   }
 
   async call(method, params, signal) {
@@ -185,7 +205,18 @@ export class Link extends EventEmitter {
     this.#write({ method, params })
   }
 
+  /**
+   * Like `notify`, but goes with the next message if that comes soon: to wake the host costs more than its work.
+   * It does not wait while a call is open in either direction, since that may be waiting for this news.
+   */
+  notifySoon(method, params) {
+    if (this.#calls.size > 0 || this.#served.size > 0 || !this.up) return this.notify(method, params)
+    if (!this.#unsent) this.#flushTimer.refresh()
+    this.#unsent += `${JSON.stringify({ method, params })}\n`
+  }
+
   async close() {
+    this.#flush()
     this.closed = true
     clearTimeout(this.#restart)
     const child = this.#child

@@ -1,6 +1,6 @@
 // Wraps every model call: admission before it, and its outcome after.
 import { randomUUID } from 'node:crypto'
-import { accountOf } from './accounts.js'
+import { forwardAccounts } from './accounts.js'
 import { Watch } from './answers.js'
 import { Bypass, withBypass } from './bypass.js'
 import { outgoing } from './experiments.js'
@@ -40,6 +40,9 @@ function usageToHost(usage) {
 export function forwardRequests(bridge) {
   const { ctx, link } = bridge
   ctx.effect(listen)
+  const tellAccount = forwardAccounts(link)
+  const instance = randomUUID()
+  let count = 0
   ctx.inject(['deepseekLlmApiExtensions'], (scope) => {
     const isResending = (id) => ctx.agents.get(id) !== undefined && bridge.stateOf(ctx.agents.get(id)).resending === true
     scope.effect(() => keepLogOutOfResends(scope.deepseekLlmApiExtensions, isResending))
@@ -58,7 +61,7 @@ export function forwardRequests(bridge) {
     const state = bridge.stateOf(agent)
     const sent = own ? options : outgoing(options, state)
     const request = {
-      id: randomUUID(),
+      id: `${instance}-${++count}`,
       session: bridge.describe(agent.session.header),
       provider: options.provider,
       model: options.model,
@@ -138,7 +141,8 @@ export function forwardRequests(bridge) {
       clearTimeout(deadline)
       watch.stop()
       if (record.cutShort) outcome = { inputTokens: request.tokens }
-      link.notify('finished', { id: request.id, outcome: { ...outcome, headers: tap.headers }, account: accountOf(tap) })
+      tellAccount(request.provider, tap)
+      link.notifySoon('finished', { id: request.id, outcome, headers: tap.headers })
       await iterator?.return?.()
     }
   }

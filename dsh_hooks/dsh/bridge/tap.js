@@ -153,23 +153,29 @@ export function listen() {
   const tapOf = (request) => (taps.get(request)?.request === request ? taps.get(request) : undefined)
   const sent = (request, chunk) => tapOf(request)?.sent.push(chunk)
   const received = (request, chunk) => tapOf(request)?.add(chunk)
-  // Node 22's undici publishes no bodies. Up to undici 7 they all pass through these methods.
   const hasBodyMethods = (request) => typeof request.onData === 'function'
-  const listeners = Object.entries({
-    'undici:request:create': ({ request }) => {
-      const tap = current.getStore()
-      if (tap === undefined || request.method !== 'POST') return
-      taps.set(request, tap)
-      tap.begin(request)
-      if (!hasBodyMethods(request)) return
+  const subscriptions = new Map()
+  const subscribe = (name, listener) => {
+    if (subscriptions.has(name)) return
+    subscriptions.set(name, listener)
+    channels.subscribe(name, listener)
+  }
+  subscribe('undici:request:create', ({ request }) => {
+    const tap = current.getStore()
+    if (tap === undefined || request.method !== 'POST') return
+    taps.set(request, tap)
+    tap.begin(request)
+    // Node 22's undici publishes no bodies. Up to undici 7 they all pass through these methods.
+    if (hasBodyMethods(request)) {
       observe(request, 'onBodySent', (chunk) => sent(request, chunk))
       observe(request, 'onData', (chunk) => tap.request === request && tap.add(chunk))
-    },
-    'undici:request:bodyChunkSent': ({ request, chunk }) => hasBodyMethods(request) || sent(request, chunk),
-    'undici:request:headers': ({ request, response }) => tapOf(request)?.head(response),
-    'undici:request:bodyChunkReceived': ({ request, chunk }) => hasBodyMethods(request) || received(request, chunk),
-    'undici:request:error': ({ request, error }) => tapOf(request)?.fail(error),
+      return
+    }
+    // Only now, since a subscriber makes undici build a message for each chunk.
+    subscribe('undici:request:bodyChunkSent', ({ request, chunk }) => hasBodyMethods(request) || sent(request, chunk))
+    subscribe('undici:request:bodyChunkReceived', ({ request, chunk }) => hasBodyMethods(request) || received(request, chunk))
   })
-  for (const [name, listener] of listeners) channels.subscribe(name, listener)
-  return () => listeners.forEach(([name, listener]) => channels.unsubscribe(name, listener))
+  subscribe('undici:request:headers', ({ request, response }) => tapOf(request)?.head(response))
+  subscribe('undici:request:error', ({ request, error }) => tapOf(request)?.fail(error))
+  return () => subscriptions.forEach((listener, name) => channels.unsubscribe(name, listener))
 }

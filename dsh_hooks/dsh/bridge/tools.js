@@ -54,7 +54,7 @@ export function forwardTools(bridge) {
         failed: isError === true,
         seconds: (performance.now() - open.began) / 1000,
       }
-      bridge.link.notify('toolFinished', { session: bridge.describe(session.header), use })
+      bridge.link.notifySoon('toolFinished', { session: bridge.describe(session.header), use })
     }
   }
 
