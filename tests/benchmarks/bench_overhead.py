@@ -58,24 +58,29 @@ def busy_model(machine):
 
 def per_request(name, tokens):
     with ExitStack() as stack:
-        stock, ours = (stack.enter_context(scratch_machine(keep_text=False)) for _ in range(2))
+        machines = [stack.enter_context(scratch_machine(keep_text=False)) for _ in range(3)]
+        ours = machines[-1]
         report = ours.home / "report.json"
         config = {"bridge": str(BRIDGE), "report": str(report)}
         stopwatch = str(Path(__file__).with_name("stopwatch.mjs"))
         install(ours, row() | {"name": stopwatch, "config": config})
         sessions = []
-        for machine in (stock, ours):
+        for machine in machines:
             machine.provider.model = busy_model(machine)
             sessions.append(stack.enter_context(sdk(machine)).start_session())
             sessions[-1].run("Work. " + "abc " * tokens)
+        hosts = hosts_of(psutil.Process())
+        began = sum(sum(host.cpu_times()[:2]) for host in hosts)
         for session in sessions * ROUNDS:
             session.run("Go on.")
+        cpu = (sum(sum(host.cpu_times()[:2]) for host in hosts) - began) / ROUNDS / STEPS * 1000
         added = median(json.loads(report.read_bytes())[STEPS:])
-        memory = max(host.memory_info().rss for host in hosts_of(psutil.Process())) / 1e6
-    without, with_us = (step_ms(machine.provider.calls[STEPS:]) for machine in (stock, ours))
-    print(f"{name}: {added:.2f} ms a request in bridge and host; a whole step ", end="")
-    print(f"{without:.1f} ms without, {with_us:.1f} ms with ({with_us / without:.2f}x); ", end="")
-    print(f"host {memory:.0f} MB")
+        memory = max(host.memory_info().rss for host in hosts) / 1e6
+    without, again, with_us = (step_ms(machine.provider.calls[STEPS:]) for machine in machines)
+    print(f"{name}: dsh spends {added:.2f} ms a request in bridge and host; a whole step ", end="")
+    print(f"{without:.1f} ms without, {with_us:.1f} ms with ({with_us / without:.2f}x; ", end="")
+    print(f"stock against stock {again / without:.2f}x); ", end="")
+    print(f"host {memory:.0f} MB, {cpu:.1f} ms of CPU a step")
 
 
 def step_ms(calls):

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from dsh_hooks import Hold, Host, hookimpl
+from dsh_hooks import Hold, Host, Stop, hookimpl
 from dsh_hooks.dsh.adapter import Adapter
 from dsh_hooks.testing import Answer, ToolCall, file_task
 
@@ -57,6 +57,26 @@ def test_the_end_of_a_request_is_told_while_its_tool_still_runs(rig):
     assert listener.heard == ["admit", "finished"]
     (rig.cwd / "go").touch()
     assert rig.finish(session_id).finished
+
+
+@pytest.mark.harness("dsh")
+def test_a_later_step_is_neither_sent_while_held_nor_when_refused(rig):
+    sent_by_then = []
+
+    async def wait():
+        await rig.clock.sleep(10)
+        sent_by_then.append(len(rig.provider.calls))
+
+    class Gatekeeper:
+        @hookimpl
+        def admit_request(self, request):
+            return {3: Hold(wait, "a moment"), 4: Stop("enough")}.get(request.step)
+
+    listener = Listener()
+    result = rig.start(Gatekeeper, listener).run(file_task("a", 5))
+    assert (sent_by_then, len(rig.provider.calls)) == ([2], 3)
+    assert result.end.failure.message == "enough"
+    assert listener.heard[-2:] == ["admit", "cancelled"]
 
 
 @pytest.mark.parametrize("hold_began", [False, True])

@@ -4,6 +4,7 @@ import { forwardAccounts } from './accounts.js'
 import { Watch } from './answers.js'
 import { Bypass, withBypass } from './bypass.js'
 import { outgoing } from './experiments.js'
+import { Gate } from './gate.js'
 import { keepLogOutOfResends, withResends } from './resends.js'
 import { estimate } from './size.js'
 import { carryOver } from './steering.js'
@@ -41,6 +42,7 @@ export function forwardRequests(bridge) {
   const { ctx, link } = bridge
   ctx.effect(listen)
   const tellAccount = forwardAccounts(link)
+  const gate = new Gate(ctx)
   const instance = randomUUID()
   let count = 0
   ctx.inject(['deepseekLlmApiExtensions'], (scope) => {
@@ -77,14 +79,11 @@ export function forwardRequests(bridge) {
     const tap = new Tap()
     const watch = new Watch(bridge, request, options, tap)
     let outcome = { cancelled: true }
-    let usage, deadline, timedOut, iterator, began
-    try {
-      const { wanted } = bridge
-      const admission = await link.ask('admit', request, options.signal)
-      if (admission?.refusal) {
-        record.failure = admission.refusal
-        return yield finish(failureToDsh(admission.refusal))
-      }
+    let admission, usage, deadline, timedOut, iterator, began
+    const { wanted } = bridge
+    const maySend = link.ask('admit', request, options.signal).then((answer) => {
+      admission = answer
+      if (admission?.refusal) return false
       if (admission?.deadline) {
         deadline = setTimeout(() => {
           timedOut = { code: 'TIMEOUT', message: `no data arrived within ${admission.deadline} s`, messageZh: `${admission.deadline} 秒内没有收到数据` }
@@ -92,9 +91,21 @@ export function forwardRequests(bridge) {
         }, admission.deadline * 1000)
       }
       watch.start()
-      iterator = tap.run(() => (sent === options && next ? next() : sendAnew(sent))[Symbol.asyncIterator]())
-      for (;;) {
-        const { done, value: chunk } = began ? yield new Bypass(iterator, watch.takesToken) : await tap.run(() => iterator.next())
+      return true
+    })
+    try {
+      const unchanged = sent === options && next !== undefined
+      let first
+      if ((unchanged && gate.holds(options, maySend)) || (await maySend)) {
+        iterator = tap.run(() => (unchanged ? next() : sendAnew(sent))[Symbol.asyncIterator]())
+        first = await tap.run(() => iterator.next())
+      }
+      if (!(await maySend)) {
+        record.failure = admission.refusal
+        return yield finish(failureToDsh(admission.refusal))
+      }
+      for (; ; first = undefined) {
+        const { done, value: chunk } = first ?? (began ? yield new Bypass(iterator, watch.takesToken) : await tap.run(() => iterator.next()))
         clearTimeout(deadline)
         if (watch.failure && !options.signal?.aborted) {
           outcome = { failure: (record.failure = watch.failure) }
@@ -138,6 +149,7 @@ export function forwardRequests(bridge) {
         }
       }
     } finally {
+      await maySend // The host hears of no end before the admission is over.
       clearTimeout(deadline)
       watch.stop()
       if (record.cutShort) outcome = { inputTokens: request.tokens }
@@ -147,10 +159,13 @@ export function forwardRequests(bridge) {
     }
   }
 
-  ctx.on('llm/stream', (options, next) => {
+  function wrap(options, next) {
     const agent = bridge.ownCalls.get(options)?.agent ?? ctx.agents.get(options.sessionId)
     if (agent === undefined || underWay.has(options)) return next()
     if (options.purpose !== 'compaction') return withBypass(attempt(options, agent, next))
     return withResends(bridge, options, (record) => withBypass(attempt(options, agent, undefined, record)))
-  })
+  }
+
+  // First, so that dsh's own listeners do their work while the host decides.
+  ctx.on('llm/stream', wrap, { prepend: true })
 }
