@@ -78,8 +78,7 @@ class Worker:
             if successor:
                 await self.sessions.close(successor)
             begun = await self.sessions.open(progress.sessions[-1], plan)
-        # A first tool call is reported just before dsh stores the session, so it proves nothing.
-        if not begun and (progress.tool_calls > 1 or progress.answered):
+        if not begun and progress.has_begun:
             raise TaskFailed(
                 f"dsh no longer has its session {progress.sessions[-1]}, "
                 "and starting again would repeat its work"

@@ -63,6 +63,14 @@ class TaskProgress:
     restarts: list[float] = Factory(list)
     """When the task was taken up again, after a stop or a crash."""
 
+    @property
+    def has_begun(self) -> bool:
+        """dsh has stored the prompt, so it is never sent again.
+
+        A first tool call is reported just before dsh stores the session, so it proves nothing.
+        """
+        return self.tool_calls > 1 or self.answered or bool(self.failed_checks)
+
 
 @frozen(eq=False)
 class Task:
@@ -147,18 +155,19 @@ class RunRecorder:
         self._database = runs.database
         self._writer = Writer(runs.database, warn)
         self._hide = _secret_hider()
+        self._plans_saved: dict[Task, tuple[bool, bool]] = {}
+        """Whether each task had begun, and had finished, when its plan was last saved."""
 
     def save_all(self) -> None:
+        self._plans_saved.clear()
         for task in self._run.tasks:
-            self._save_plan(task, self._hide)
             self.save(task)
         self._save_run()
 
     def save(self, task: Task, *, urgent: bool = False) -> None:
-        if task.finished:  # Its words are never sent again, so a wrong guess at a key does no harm.
-            self._save_plan(task, redact)
         row = [self._run.id, task.number, json.dumps(asdict(task.progress))]
         self._writer.put(task, ("REPLACE INTO progress VALUES (?, ?, ?)", row), urgent=urgent)
+        self._save_plan(task)
 
     def flush(self) -> bool:
         """Wait until all that was saved is on disk, and say whether it is."""
@@ -189,8 +198,16 @@ class RunRecorder:
         self._remove_old_locks()
         return self._writer.close()
 
-    def _save_plan(self, task: Task, hide: Callable[[str], str]) -> None:
-        row = [self._run.id, task.number, json.dumps(asdict(_change_texts(task.plan, hide)))]
+    def _save_plan(self, task: Task) -> None:
+        """Once a text will not be used again, a wrong guess at a key in it does no harm."""
+        stage = task.progress.has_begun, task.finished
+        if self._plans_saved.get(task) == stage:
+            return
+        self._plans_saved[task] = stage
+        plan = _change_texts(task.plan, redact if task.finished else self._hide)
+        if task.progress.has_begun:
+            plan = evolve(plan, prompt=redact(task.plan.prompt))
+        row = [self._run.id, task.number, json.dumps(asdict(plan))]
         self._writer.put(("plan", task), ("REPLACE INTO tasks VALUES (?, ?, ?)", row))
 
     def _save_run(self) -> None:

@@ -144,6 +144,22 @@ def test_finished_runs_do_not_push_out_an_unfinished_one(monkeypatch):
     assert runs.database.read("SELECT count() FROM tasks") == [(3,)]
 
 
+def test_a_key_leaves_a_prompt_once_dsh_has_it_and_the_task_still_resumes(attempt):
+    options = RunOptions("sdk", ".", 1, None, None, 3, 60, 5)
+    begun = Task(1, TaskPlan("", "Use sk-1234567890abcdefgh1234.", ".", "a", "b", "make test"))
+    queued = Task(2, TaskPlan("", "Use sk-9876543210abcdefgh9876.", ".", "a", "b"))
+    recorder = RunRecorder(runs := Runs(dsh_home()), Run(options, [begun, queued]), pytest.fail)
+    recorder.save_all()
+    recorder.flush()
+    begun.progress.state, begun.progress.tool_calls = "working", 2
+    recorder.save(begun)
+    recorder.close()
+    assert b"sk-1234" not in runs.database.path.read_bytes()
+    cli("resume")
+    first, second = (task.plan for task in attempt.call_args.args[1].tasks)
+    assert (first.prompt, first.check, second) == ("Use [redacted].", "make test", queued.plan)
+
+
 def test_a_finished_task_keeps_no_key_of_any_kind():
     options = RunOptions("sdk", ".", 1, None, None, 3, 60, 5)
     task = Task(1, TaskPlan("", "Use sk-1234567890abcdefgh1234. " + "word " * 5000, ".", "a", "b"))
