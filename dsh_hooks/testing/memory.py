@@ -219,5 +219,6 @@ class MemoryHarness(LocalHarness):
 def _sample(text: str) -> str:
     if len(text) <= TOOL_SAMPLE_LENGTH:
         return text
-    digest, half = sha256(text.encode(errors="replace")).hexdigest()[:16], TOOL_SAMPLE_LENGTH // 2
+    half = TOOL_SAMPLE_LENGTH // 2
+    digest = sha256(text[half:-half].encode(errors="replace")).hexdigest()[:16]
     return f"{text[:half]}…{digest}…{text[-half:]}"

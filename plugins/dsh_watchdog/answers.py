@@ -19,7 +19,9 @@ FILTERED = {
 }
 WINDOW_FULL = {"model_context_window_exceeded", "model_length", "context_length_exceeded"}
 UNFINISHED = {"max_tokens", "length", "max_output_tokens", "pause_turn"}
+CALLS_A_TOOL = {"tool_use", "tool_calls", "function_call"}
 LIMIT_CODES = {OVERFLOW, "RATE_LIMIT", "QUOTA"}
+DAY = 86_400
 FEW_TOKENS = 16
 LONGEST_TOKEN = 16
 TINY_CONTINUATIONS = 5
@@ -29,6 +31,11 @@ LONG_REPETITION = 8000
 ATTEMPTS_FOR_A_PASSING_ERROR = 8
 _STOP_REASON_IN_ERROR = r"(?:stop reason:?|finish_reason:|stopped with:) (\w+)"
 _NO_WORDS = r"(?is)(?:<think(?:ing)?>(?:(?!</think).)*)?(?:</think(?:ing)?>)?\Z"
+# What a relay writes where the model wrote nothing, and a model's own marks for the end.
+_PLACEHOLDER = (
+    r"(?i)(?:\.{3}|…+|[(\[](?:no content|empty(?: response| message)?)[)\]]"
+    r"|(?:(?:<[|｜][\w▁]{1,40}[|｜]>|</s>)\s*)+)\Z"
+)
 
 
 def stop_reason(answer: AnswerSample) -> str:
@@ -91,9 +98,17 @@ def error_as_text(
     if reading.code == OVERFLOW:
         return reading
     problem = evolve(problems.ERROR_AS_TEXT.quoting(error), retry_after=reading.retry_after)
-    if reading.code in PASSING_CODES:
-        return evolve(problem, attempts=ATTEMPTS_FOR_A_PASSING_ERROR)
+    if _may_pass(reading):
+        return evolve(problem, attempts=ATTEMPTS_FOR_A_PASSING_ERROR, may_pass=True)
     return problem
+
+
+def _may_pass(error: Failure) -> bool:
+    if error.code == "QUOTA":
+        return 0 < (error.retry_after or 0) <= DAY
+    if error.code == problems.ERROR_AS_TEXT.code:  # Its words say nothing, but a status may.
+        return re.search(r"\b(?:429|50[0234]|52\d)\b", error.message) is not None
+    return error.code in PASSING_CODES
 
 
 def broken(answer: AnswerSample) -> Problem | None:
@@ -102,7 +117,11 @@ def broken(answer: AnswerSample) -> Problem | None:
         return problems.MALFORMED_TOOL_CALL
     if has_no_words(answer):
         return problems.NO_ANSWER
-    return problems.LEAKED_TOOL_CALL if is_leak(answer) else None
+    if is_leak(answer):
+        return problems.LEAKED_TOOL_CALL
+    # Some relays give this stop reason to every answer, so the model can overrule it.
+    lost = stop_reason(answer) in CALLS_A_TOOL and problems.NO_TOOL_NEEDED not in answer.text
+    return problems.LOST_TOOL_CALL if lost else None
 
 
 def is_leak(answer: AnswerSample) -> bool:
@@ -131,4 +150,6 @@ def own_text(answer: AnswerSample) -> str:
 def has_no_words(answer: AnswerSample) -> bool:
     """Some relays leave the reasoning in the text, between tags."""
     text = own_text(answer)
-    return is_blank(text) or re.match(_NO_WORDS, text.strip()) is not None
+    if is_blank(text) or re.match(_NO_WORDS, text.strip()):
+        return True
+    return not answer.echoed and re.match(_PLACEHOLDER, text.strip()) is not None

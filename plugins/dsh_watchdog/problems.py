@@ -21,6 +21,8 @@ class Problem:
     tell_at: tuple[int, ...] = (3,)
     attempts: int = 6
     retry_after: float | None = None
+    may_pass: bool = False
+    """It reads like a limit or an outage, which is waited out if a probe meets it too."""
 
     def quoting(self, text: str) -> "Problem":
         quote = printable(redact(text), 300)
@@ -84,6 +86,16 @@ MALFORMED_TOOL_CALL = Problem(
     "MALFORMED_TOOL_CALL",
     bilingual("a tool call came with no name or no id", "工具调用缺少名称或编号"),
     "Your last tool call had no name, so it did not run. Make it again.",
+    LEAKED_TOOL_CALL.help,
+)
+NO_TOOL_NEEDED = "No tool is needed."
+LOST_TOOL_CALL = Problem(
+    "MALFORMED_TOOL_CALL",
+    bilingual(
+        "the answer ended for a tool call that never came", "回答以工具调用结束，却没有收到该调用"
+    ),
+    "Your last tool call was lost on its way, so it did not run. Make it again, more simply if "
+    f'you can. If you meant to make none, begin your final answer with "{NO_TOOL_NEEDED}"',
     LEAKED_TOOL_CALL.help,
 )
 REPETITION = Problem(

@@ -7,6 +7,7 @@ from typing import Any
 from attrs import Factory, define
 
 from dsh_hooks import (
+    PASSING_CODES,
     Context,
     Decision,
     Defer,
@@ -18,10 +19,12 @@ from dsh_hooks import (
     UnknownSession,
     backoff,
     bilingual,
+    probe,
 )
 from dsh_watchdog.problems import MARK, NO_ANSWER, SMALLER_PIECES, Problem
 
 MOST_FAILURES = 12
+RESENDS_BEFORE_PROBING = 2
 LONGEST_WAIT = 60
 LONG_HISTORY = 2000
 # A long answer is cut at these counts; a short one is more likely the network's fault.
@@ -48,6 +51,24 @@ class Step:
 
 
 def remedy(
+    context: Context[Any], request: Request, step: Step, problem: Problem
+) -> Decision | Defer[Decision]:
+    if not problem.may_pass or step.failures[problem.code] < RESENDS_BEFORE_PROBING:
+        return _next_remedy(context, request, step, problem)
+
+    async def probe_first(rest: Rest[Decision]) -> Decision | None:
+        # If a tiny request fares no better, the model is not at fault. The later plugins know how
+        # to wait for a route, so this failure is theirs, and is not counted here.
+        trouble = await probe(context, request.session.id)
+        if trouble and trouble.code in (problem.code, *PASSING_CODES) and (waits := await rest()):
+            return waits
+        own = _next_remedy(context, request, step, problem)
+        return await own.work(rest) if isinstance(own, Defer) else own
+
+    return Defer(probe_first, "probe the route, then wait for it or resend")
+
+
+def _next_remedy(
     context: Context[Any], request: Request, step: Step, problem: Problem
 ) -> Decision | Defer[Decision]:
     step.failures[problem.code] += 1

@@ -5,6 +5,9 @@ from collections import Counter
 
 PROBE_LENGTH = 64
 FEWEST_COPIES = 4
+COUNTING_SAMPLE = 4000
+MOST_NUMBERS = 12
+_NUMBER = r"[0-9]{1,18}"
 _SENTENCE_END = r"\n+|(?<=[.!?]) +|(?<=[。！？])"
 
 
@@ -15,6 +18,20 @@ def repeated_length(text: str, *, prose: bool) -> int:
     A table or a list whose rows differ at all is neither.
     """
     return max(_periodic_length(text), _reshuffled_length(text) if prose else 0)
+
+
+def only_counts(text: str) -> bool:
+    """Whether `text` ends in one passage over and over, but for numbers that go in even steps."""
+    text = text[-COUNTING_SAMPLE:]
+    # Either end may be in the middle of a number.
+    numbers = [int(digits) for digits in re.findall(_NUMBER, text)[1:-1]]
+    most_in_a_passage = min(MOST_NUMBERS, len(numbers) // FEWEST_COPIES)
+    for apart in range(1, most_in_a_passage + 1):
+        triples = zip(numbers, numbers[apart:], numbers[2 * apart :], strict=False)
+        if all(second - first == third - second for first, second, third in triples):
+            words = re.sub(_NUMBER, "0", text)
+            return _periodic_length(words) >= 0.9 * len(words)
+    return False
 
 
 def _periodic_length(text: str) -> int:

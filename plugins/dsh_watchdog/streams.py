@@ -3,13 +3,15 @@
 from attrs import define
 
 from dsh_hooks import StreamSample
-from dsh_watchdog.repetition import repeated_length
+from dsh_watchdog.repetition import only_counts, repeated_length
 
 REPETITION_BEGINS_AT = 120
 SHORTEST_LOOP = 600
 LOOP_SECONDS = 13
 # More than the 256,000 tokens that dsh asks for, so no answer that ends can be this long.
 LOOP_LENGTH = 1_200_000
+# Nothing but its length tells a runaway count from a list that was asked for.
+LONGEST_COUNT = {"reasoning": 30_000, "text": 200_000, "arguments": 200_000}
 
 
 @define
@@ -24,6 +26,8 @@ class StreamWatch:
     repeating_from: int = 0
     """Where in the output the repetition began."""
     repeated_for: float = 0
+    counted: float = 0
+    """For how long the output has only counted, as a share of `LONGEST_COUNT`."""
 
     def add(self, sample: StreamSample, now: float) -> None:
         added, self.length = sample.length - self.length, sample.length
@@ -33,6 +37,8 @@ class StreamWatch:
             self.progressed_at, self.begun = now, True
         if added > 0:
             self._follow_repetition(sample, now)
+            share = min(added, len(sample.tail)) / LONGEST_COUNT[sample.part or "text"]
+            self.counted = self.counted + share if only_counts(sample.tail) else 0
 
     def _follow_repetition(self, sample: StreamSample, now: float) -> None:
         repeated = repeated_length(sample.tail, prose=sample.part != "arguments")
@@ -47,7 +53,7 @@ class StreamWatch:
     def is_looping(self, patience: float) -> bool:
         """Whether the output is still repeating, after `patience` times the usual allowance."""
         if self.repeating_since is None:
-            return False
+            return self.counted >= patience
         repeated = self.length - self.repeating_from
         too_long = self.repeated_for >= LOOP_SECONDS * patience
         return (too_long and repeated >= SHORTEST_LOOP) or repeated >= LOOP_LENGTH

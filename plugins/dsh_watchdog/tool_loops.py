@@ -1,13 +1,12 @@
 """Notices when a turn's tool calls only repeat earlier ones, with the same results."""
 
 import re
-from collections import deque
 
 from attrs import Factory, define
 
 from dsh_hooks import ToolUse
 
-LONGEST_CYCLE = 12
+LONGEST_CYCLE = 500
 TELL_AFTER = 8
 STOP_AFTER = 40
 # Our message may reach the model one request late, and it gets a chance to act on it.
@@ -20,31 +19,47 @@ _WAITS = (
     r"(?i)\bsleep\s*[\d($.\"']|start-sleep|\bwait\b|\bwatch\b|timeout(?: /t)? \d|setTimeout"
     r"|(?:wait|sleep|poll)_|_(?:wait|sleep|poll)"
 )
+# What differs from run to run, whatever the tool did: a time of day, a duration, an epoch, a UUID.
+_INCIDENTAL = (
+    r"(?<![\d.])(?:\d\d?:\d\d:\d\d(?:[.,]\d+)?"
+    r"|(?:\d+h ?)?(?:\d+m ?)?\d+(?:\.\d+)? ?(?:(?:[mµun]?s|secs?|(?:milli)?seconds?)\b|毫?秒)"
+    r"|\b1[6-9]\d{8}(?:\d{3}|\d{9}|\.\d+)\b|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})"
+)
 _COMMAND_FAILED = r"exit code:? -?[1-9]|timed out"
 
 
 @define
 class ToolLoop:
-    """One turn's recent calls. A repeat is a call made twice before, each time to the same end."""
+    """One turn's calls. A loop has no new call, and repeats calls that it has already repeated.
+
+    So a cycle of any length counts from its third round, and to read old files again does not.
+    """
 
     repeats: int = 0
-    """How many calls in a row were repeats."""
     cycle: set[int] = Factory(set)
-    """The different calls among them."""
+    """The different calls among the repeats."""
     requests_since_told: int | None = None
     last: ToolUse | None = None
-    _recent: deque[int] = Factory(lambda: deque(maxlen=2 * LONGEST_CYCLE))
+    _known: dict[int, None] = Factory(dict)
+    """Oldest first."""
+    _since_news: set[int] = Factory(set)
+    """The calls that were made since the last new one."""
 
     def add(self, use: ToolUse) -> None:
-        arguments = frozenset(item for item in use.arguments.items() if item[0] not in _COMMENTS)
-        key = hash((use.name, arguments, use.result))
-        if self._recent.count(key) >= 2 and not _waited(use):
+        key = _key(use)
+        if key not in self._known or _waited(use):
+            self.repeats, self.requests_since_told = 0, None
+            self.cycle.clear()
+            self._since_news.clear()
+            self._known[key] = None
+            if len(self._known) > LONGEST_CYCLE:
+                del self._known[next(iter(self._known))]
+        elif key in self._since_news:
             self.repeats += 1
             self.last = use
             self.cycle.add(key)
         else:
-            self.repeats, self.cycle, self.requests_since_told = 0, set(), None
-        self._recent.append(key)
+            self._since_news.add(key)
 
     @property
     def needs_telling(self) -> bool:
@@ -55,6 +70,13 @@ class ToolLoop:
         calls_in_the_loop = self.repeats + 2 * len(self.cycle)
         heard = (self.requests_since_told or 0) >= REQUESTS_AFTER_TELLING
         return calls_in_the_loop >= STOP_AFTER and heard
+
+
+def _key(use: ToolUse) -> int:
+    # A tool that fails in the very same words was not asked anything new.
+    given = () if use.failed else use.arguments.items()
+    arguments = frozenset(item for item in given if item[0] not in _COMMENTS)
+    return hash((use.name, arguments, re.sub(_INCIDENTAL, "", use.result)))
 
 
 def _waited(use: ToolUse) -> bool:

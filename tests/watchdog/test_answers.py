@@ -10,7 +10,7 @@ from dsh_hooks.signals import GaveUp, Remedied
 from dsh_hooks.testing import Answer, Cut, Status, ToolCall, Usage, file_task
 from dsh_hooks.testing.model import file_writer
 from dsh_hooks.testing.rig import MemoryRig
-from support import steps
+from support import ALL, steps
 
 THOUGHT = Answer(reasoning="The second page comes next.")
 LEAK = Answer('<tool_call>\n{"name": "write", "arguments": {"file_path": "x"}}\n</tool_call>')
@@ -23,6 +23,7 @@ BROKEN = {
     "NO_USAGE": Answer("Next comes page", usage=Usage()),
     "CUT_SHORT": Answer("Next I will write the"),
     "OUTPUT_LIMIT": CUT_CALL,
+    "MALFORMED_TOOL_CALL": Answer("The second page comes next.", stop="tool_use"),
 }
 TASK = file_task("page", 2)
 
@@ -49,8 +50,19 @@ def test_a_broken_answer_is_resent_and_stays_out_of_the_history(rig, code):
     assert sum(entry.kind == "assistant" for entry in rig.history(result.session_id)) == 3
 
 
-@pytest.mark.parametrize("text", ["\n\n", "\u200b", "<think>Page two.</think>\n", "<think>Page"])
-def test_white_space_and_reasoning_between_tags_are_no_answer(rig, text):
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\n\n",
+        "\u200b",
+        "<think>Page two.</think>\n",
+        "<think>Page",
+        "...",
+        "(no content)",
+        "<|im_end|>\n",
+    ],
+)
+def test_white_space_placeholders_and_reasoning_between_tags_are_no_answer(rig, text):
     rig.start("watchdog").provider.script(Answer(text))
     assert rig.run().text == "ok"
 
@@ -115,6 +127,51 @@ def test_a_rate_limit_passed_off_as_text_is_waited_out_for_a_minute(rig):
     limited = Answer("API Error: 429 Too Many Requests")
     rig.provider.rule = lambda call: limited if call.at < began + 60 else None
     assert rig.run().text == "ok"
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "API Error: 429 Too Many Requests",
+        "[Proxy Error] upstream returned 503",
+        "Error: You've hit your usage limit. Try again in 3 hours",
+    ],
+)
+def test_trouble_passed_off_as_text_is_waited_out_with_probes_alone(rig, error):
+    began = rig.start(*ALL).clock.now()
+    rig.provider.script(None)
+    rig.provider.rule = lambda call: Answer(error) if call.at < began + 2 * 3600 else None
+    result = rig.run(TASK)
+    assert (result.text, rig.provider.written) == ("Finished page.", steps("page", 2))
+    assert sum(call.working and call.fault is not None for call in rig.provider.calls) <= 4
+    assert len(rig.provider.calls) <= 140
+    assert not told(rig, result.session_id)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda call: ERROR,
+        lambda call: Answer("API Error: 429 Too Many Requests") if call.working else None,
+    ],
+    ids=["a-refused-key", "probes-pass"],
+)
+def test_an_error_as_text_that_no_wait_mends_still_stops(rig, rule):
+    rig.start(*ALL).provider.rule = rule
+    assert rig.run().end.failure.code == "ERROR_AS_TEXT"
+    assert sum(call.working for call in rig.provider.calls) <= 8
+
+
+def test_a_relay_that_ends_every_answer_for_a_tool_call_can_be_overruled(rig):
+    rig.start("watchdog").provider.rule = lambda call: Answer(
+        "No tool is needed. " * ("No tool is needed." in call.conversation) + "ok", stop="tool_use"
+    )
+    assert rig.run().finished
+
+
+def test_a_placeholder_that_was_asked_for_is_an_answer(rig):
+    rig.start("watchdog").provider.script(Answer("(empty)"))
+    assert rig.run("List the folder, or say (empty).").text == "(empty)"
 
 
 def test_an_error_that_the_model_was_asked_to_repeat_is_an_answer(rig):

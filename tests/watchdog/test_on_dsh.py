@@ -7,8 +7,9 @@ import pytest
 
 from dsh_hooks import hookimpl
 from dsh_hooks.dsh.patchfile import row
+from dsh_hooks.signals import Waiting
 from dsh_hooks.testing import Answer, Endless, Stall, Status, ToolCall, file_task
-from support import eventually, reopen_all, sdk
+from support import ALL, eventually, reopen_all, sdk
 
 FIRST, SECOND = "The first part 🙂 of it, ", "the second part of it, "
 THOUGHT = Answer(reasoning="Hm.", signature="c2ln")
@@ -123,6 +124,51 @@ def test_a_parent_hears_why_its_sub_agent_stopped_and_does_not_take_that_error_f
     result = rig.run("Delegate it.")
     assert result.end.failure.code == "ERROR_AS_TEXT"
     assert "was stopped: the provider sent an error" in rig.provider.calls[-1].conversation
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("relay", [False, True])
+@pytest.mark.harness("dsh")
+def test_a_lost_tool_call_and_a_runaway_count_are_resent(rig, relay):
+    rig.relay = relay
+    count = "".join(f"Attempt {n} did not work.\n" for n in range(40_000))
+    rig.start("watchdog").provider.script(
+        Answer("The page comes next.", stop="tool_use"),
+        Answer("Done.", reasoning=count, chunk_size=2000, chunk_seconds=5),
+    )
+    assert rig.run().text == "ok"
+    assert [wait.code for wait in rig.signals(Waiting)] == ["MALFORMED_TOOL_CALL", "REPETITION"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("relay", [False, True])
+@pytest.mark.harness("dsh")
+def test_an_overload_passed_off_as_text_is_waited_out(rig, relay):
+    rig.relay = relay
+    over = rig.start(*ALL).clock.now() + 300
+    rig.provider.rule = lambda call: Answer("API Error: 529 Overloaded") if call.at < over else None
+    assert rig.run().text == "ok"
+    assert sum(call.working for call in rig.provider.calls) == 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("make_call", "most"),
+    [
+        (lambda n: ToolCall("bash", {"command": "seq 500; date +%T.%N", "description": "a"}), 45),
+        (lambda n: ToolCall("read", {"file_path": f"missing-{n % 20}.txt"}), 60),
+        (lambda n: ToolCall("no_such_tool", {"attempt": n}), 45),
+    ],
+    ids=["only-the-time-differs", "a-long-cycle", "always-the-same-error"],
+)
+@pytest.mark.harness("dsh")
+def test_a_loop_in_disguise_is_told_and_stopped(rig, make_call, most):
+    rig.environment["DSH_PERMISSION_MODE"] = "danger-full-access"
+    calls = rig.start("watchdog").provider.calls
+    rig.provider.model = lambda call: Answer("Hm.", (make_call(len(calls)),) * (len(calls) < 80))
+    assert "in a loop" in rig.run().end.failure.message
+    assert len(calls) <= most
+    assert "Stop repeating" in calls[-1].conversation
 
 
 @pytest.mark.slow

@@ -90,6 +90,34 @@ def test_a_long_table_is_left_alone(rig):
     assert rig.run().text == table
 
 
+def counting(rows, row="Let me try again, attempt {n}.\n"):
+    return "".join(row.format(n=n, square=n * n) for n in range(rows))
+
+
+def test_reasoning_that_only_counts_is_cut(rig):
+    endless = Answer("Done.", reasoning=counting(20_000), chunk_size=400, chunk_seconds=2)
+    rig.start("watchdog").provider.script(endless)
+    assert rig.run().text == "ok"
+    assert lengths(rig)[0] < 200
+
+
+def test_text_that_only_counts_is_cut_much_later_and_gets_longer_on_the_resend(rig):
+    long = Answer(counting(10_000), chunk_size=2000, chunk_seconds=2)
+    rig.start("watchdog").provider.rule = lambda call: long
+    assert rig.run().text == long.text
+    assert lengths(rig) == pytest.approx([200, len(long.text) / 1000], abs=10)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [counting(10_000, "{n}\n"), counting(15_000, "| {n} | {square} |\n")],
+    ids=["to-ten-thousand", "a-huge-table"],
+)
+def test_a_long_count_and_any_table_of_data_are_left_alone(rig, text):
+    rig.start("watchdog").provider.script(Answer(text, chunk_size=2000, chunk_seconds=2))
+    assert rig.run().text == text
+
+
 def test_text_that_is_meant_to_repeat_gets_longer_on_each_resend(rig):
     lines = Answer("All work and no play.\n" * 500, chunk_size=22, chunk_seconds=0.2)
     rig.start("watchdog").provider.rule = lambda call: lines
@@ -128,6 +156,24 @@ def test_the_same_calls_with_the_same_results_are_told_and_stopped(rig, cycle, a
     assert "Stop repeating" in rig.provider.calls[-1].conversation
 
 
+@pytest.mark.parametrize("cycle", [13, 40, 200])
+def test_a_long_cycle_is_stopped_in_its_third_round(rig, cycle):
+    rig.start("watchdog")
+    calls_for_ever(rig, lambda n: [ToolCall("bash", {"command": f"cat {n % cycle}"})], 900)
+    assert "in a loop" in why_it_stopped(rig)
+    assert tool_calls(rig) <= 2 * cycle + 16
+
+
+def test_to_read_many_files_once_more_after_each_edit_is_no_loop(rig):
+    def make_calls(number):
+        reads = [ToolCall("read", {"file_path": str(each)}) for each in range(20)]
+        return [ToolCall("write", {"content": str(number)}), *reads]
+
+    calls_for_ever(rig.start("watchdog"), make_calls, 6)
+    assert rig.run().finished
+    assert not rig.signals(Remedied)
+
+
 def test_a_model_that_listens_goes_on(rig):
     rig.start("watchdog").provider.model = lambda call: (
         Answer("It is missing.")
@@ -144,10 +190,27 @@ def test_a_model_that_listens_goes_on(rig):
         ("./until-deployed.sh", 30, "not yet", False),
         ("cat status", 0, "{n} done", False),
         ("cat big", 0, "x" * 900 + "{n}" + "x" * 900, False),
+        ("du -b part", 0, "17000000{n:02} part", False),
+        ("cat status", 0, "10:15:{n:02} {n} of 90 done in 0.{n}s", False),
+        ("cat status", 0, "2027-01-04T10:15:{n:02}.123Z not found", True),
+        ("pytest", 1, "x" * 900 + "\n1 failed in 0.{n:02}s", True),
+        ("curl api", 0, "denied, request 123e4567-e89b-12d3-a456-4266141740{n:02}", True),
         ("sleep 2; cat status", 0, "the sandbox refuses", True),
         ("make", 30, "no rule\n[exit code: 2]", True),
     ],
-    ids=["sleeps", "slow", "changes", "changes-in-the-middle", "never-waits", "slow-and-failing"],
+    ids=[
+        "sleeps",
+        "slow",
+        "changes",
+        "changes-in-the-middle",
+        "grows",
+        "changes-with-the-time",
+        "only-the-time",
+        "only-the-duration",
+        "only-an-id",
+        "never-waits",
+        "slow-and-failing",
+    ],
 )
 def test_polling_that_waits_or_changes_is_no_loop(rig, command, seconds, result, is_loop):
     async def run_tool(tool):

@@ -10,8 +10,8 @@ const MOST_ARGUMENTS = 30
 /** @param {string} text */
 function sample(text) {
   if (text.length <= TOOL_SAMPLE_LENGTH) return text.toWellFormed()
-  const digest = createHash('sha256').update(text).digest('hex').slice(0, 16)
   const half = TOOL_SAMPLE_LENGTH / 2
+  const digest = createHash('sha256').update(text.slice(half, -half)).digest('hex').slice(0, 16)
   return `${text.slice(0, half)}…${digest}…${text.slice(-half)}`.toWellFormed()
 }
 
