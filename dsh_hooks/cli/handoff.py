@@ -12,9 +12,9 @@ from dsh_hooks.cli.running import run_async
 from dsh_hooks.dsh.embedded import launch_embedded
 from dsh_hooks.dsh.patchfile import row_settings
 from dsh_hooks.dsh.runtime import offline_environment
-from dsh_hooks.host.guard import PluginOutput
 from dsh_hooks.host.host import Host
 from dsh_hooks.host.logs import log_to_stderr
+from dsh_hooks.host.output import PluginOutput
 from dsh_hooks.model.harness import HarnessError
 from dsh_hooks.model.routes import Reply
 from dsh_hooks.model.text import printable, printable_lines

@@ -6,9 +6,9 @@ from contextlib import contextmanager, redirect_stdout
 from typing import NoReturn, TextIO, cast
 
 from dsh_hooks.dsh.patchfile import row_settings
-from dsh_hooks.host.guard import PluginOutput
 from dsh_hooks.host.host import Host
 from dsh_hooks.host.logs import log_to_stderr
+from dsh_hooks.host.output import PluginOutput
 from dsh_hooks.local.harness import LocalHarness
 from dsh_hooks.local.session import LocalSession
 from dsh_hooks.model.harness import HarnessError

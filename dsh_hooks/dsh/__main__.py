@@ -13,9 +13,9 @@ import time
 from functools import partial
 
 from dsh_hooks.dsh.adapter import Adapter
-from dsh_hooks.host.guard import PluginOutput
 from dsh_hooks.host.host import Host
 from dsh_hooks.host.logs import log_to_stderr
+from dsh_hooks.host.output import PluginOutput
 
 EXIT_PATIENCE = 2
 HANG_UP_CHECK_INTERVAL = 0.5

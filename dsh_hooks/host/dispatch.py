@@ -14,7 +14,7 @@ from pluggy import HookImpl
 
 from dsh_hooks.hookspecs import ANSWER_TYPES, WATERFALLS
 from dsh_hooks.host.context import PluginContext
-from dsh_hooks.host.guard import FAULTS, running_plugin
+from dsh_hooks.host.guard import FAULTS
 from dsh_hooks.model.decisions import Defer, Rest
 
 Arguments: TypeAlias = Mapping[str, Any]
@@ -71,14 +71,11 @@ class GuardedImpl:
 
     def ask(self, arguments: Arguments) -> Any:
         # `Guard.call` written out, since every request passes through here a dozen times.
-        token = running_plugin.set(self.plugin)
         try:
             answer = self._call(arguments)
             return None if answer is None and self._trace is None else self._accept(answer)
         except FAULTS as error:
             return self._guard.report(self._hook, error)
-        finally:
-            running_plugin.reset(token)
 
     async def resolve(self, deferred: Defer[Any], rest: Rest[Any]) -> Any:
         """The answer that this hookimpl's `Defer` comes to, or else that of `rest`."""

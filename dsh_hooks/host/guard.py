@@ -1,34 +1,13 @@
-"""Keeps one plugin's faults from the others: raising, printing and answering nonsense."""
+"""Keeps one plugin's faults from the others: raising, and answering nonsense."""
 
-import io
 import logging
 from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
 from typing import Any
 
-LONGEST_LINE = 2000
 log = logging.getLogger("dsh_hooks")
-running_plugin: ContextVar[str | None] = ContextVar("running_plugin", default=None)
 
 # `sys.exit()` in a plugin is one more way of raising.
 FAULTS = (Exception, SystemExit)
-
-
-class PluginOutput(io.TextIOBase):
-    """Stands in for stdout, and logs each line under the name of the plugin that printed it."""
-
-    _line = ""
-
-    def write(self, text: str) -> int:
-        self._line += text
-        if "\n" in text or len(self._line) > LONGEST_LINE:
-            self.flush()
-        return len(text)
-
-    def flush(self) -> None:
-        line, self._line = self._line.strip(), ""
-        if line:
-            log.warning("plugin %s printed: %s", running_plugin.get() or "code", line)
 
 
 class Guard:
@@ -43,23 +22,17 @@ class Guard:
         self._traced: set[tuple[str, type]] = set()
 
     def call(self, place: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        token = running_plugin.set(self.plugin)
         try:
             return function(*arguments)
         except FAULTS as error:
             return self.report(place, error)
-        finally:
-            running_plugin.reset(token)
 
     async def finish(self, place: str, work: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:
         """Await work that the plugin handed to the host."""
-        token = running_plugin.set(self.plugin)
         try:
             return await work(*arguments)
         except FAULTS as error:
             return self.report(place, error)
-        finally:
-            running_plugin.reset(token)
 
     def report(self, place: str, error: BaseException) -> None:
         if self._faults is not None:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from dsh_hooks.host.context import PluginContext
-from dsh_hooks.host.guard import FAULTS, running_plugin
+from dsh_hooks.host.guard import FAULTS
 from dsh_hooks.host.loading import HOST_NAME, PluginRefused, load, with_built_ins
 from dsh_hooks.host.manager import PluginManager
 from dsh_hooks.host.settings import HostSettings
@@ -125,7 +125,6 @@ class Plugins:
 
     @contextmanager
     def _loading(self, name: str) -> Iterator[None]:
-        token = running_plugin.set(name)
         try:
             yield
         except FAULTS as error:
@@ -136,8 +135,6 @@ class Plugins:
             explained = isinstance(error, PluginRefused)
             cause = self.refused[name] = str(error) if explained else repr(error)
             log.error("plugin %s was not loaded: %s", name, cause, exc_info=not explained)
-        finally:
-            running_plugin.reset(token)
 
     def _stop(self, names: list[str]) -> None:
         contexts = [self.active[name] for name in names if name in self.active]

@@ -137,6 +137,28 @@ def test_a_fault_gets_its_traceback_once_and_tracing_shows_each_answer(rig, caps
     assert "trace: agent_request_error: provider-policy -> Retry(" in printed
 
 
+def test_a_print_bears_the_name_of_its_plugin_also_from_a_thread(machine):
+    source = """
+import threading
+from dsh_hooks import hookimpl
+
+def shout():
+    print("from a thread")
+
+print("at import")
+thread = threading.Thread(target=shout)
+thread.start()
+thread.join()
+
+@hookimpl
+def turn_end(): ...
+"""
+    machine.add_plugin("loud-one", source)
+    assert machine.cli("plugins").stderr.splitlines() == [
+        f"dsh-hooks: plugin loud-one printed: {line}" for line in ("at import", "from a thread")
+    ]
+
+
 def test_the_package_lists_its_public_names():
     assert set(dir(dsh_hooks)) >= {*dsh_hooks.__all__, "hookspec"}
 
