@@ -1,5 +1,7 @@
 """Follows one running request from sample to sample."""
 
+import re
+
 from attrs import define
 
 from dsh_hooks import StreamSample
@@ -61,4 +63,4 @@ class StreamWatch:
 
 def is_blank(text: str) -> bool:
     """Whether there is only white space, the invisible kinds included."""
-    return not "".join(text.split()).strip("\u200b\u200c\u200d\u2060\ufeff\x00")
+    return re.search(r"[^\s\u200b\u200c\u200d\u2060\ufeff\x00]", text) is None

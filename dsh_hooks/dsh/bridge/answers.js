@@ -161,7 +161,7 @@ export class Watch {
     const answer = {
       text: this.#safe(bothEnds((earlier?.text ?? '') + this.text)),
       ending,
-      stopReason: [...(this.#tap.response()?.body ?? '').matchAll(STOP_REASON)].at(-1)?.[1],
+      stopReason: [...this.#tap.ending().matchAll(STOP_REASON)].at(-1)?.[1],
       failure,
       output,
       // Python counts an emoji once, and JavaScript twice.

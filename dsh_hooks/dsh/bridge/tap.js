@@ -124,15 +124,23 @@ export class Tap {
     return text
   }
 
+  #decoded() {
+    const body = this.#body.subarray(0, this.#bytes)
+    try {
+      return this.#decode?.(body) ?? body
+    } catch {
+      return Buffer.alloc(0)
+    }
+  }
+
+  /** The last events of a stream, unmasked: only for reading a stop reason from. */
+  ending() {
+    return this.#decoded().subarray(-MAX_BODY_BYTES).toString('latin1')
+  }
+
   response() {
     if (this.status === undefined) return null
-    let body = this.#body.subarray(0, this.#bytes)
-    try {
-      body = this.#decode?.(body) ?? body
-    } catch {
-      body = Buffer.alloc(0)
-    }
-    const text = this.scrub(body.toString())
+    const text = this.scrub(this.#decoded().toString())
     const kept = this.status < 300 ? text.slice(-MAX_BODY_BYTES) : text.slice(0, MAX_BODY_BYTES)
     return { status: this.status, headers: this.headers, body: kept.toWellFormed() }
   }
