@@ -23,6 +23,7 @@ from dsh_hooks import (
     Retry,
     RetryPolicy,
     Session,
+    Stop,
     backoff,
     hookimpl,
     probe,
@@ -65,6 +66,8 @@ class Reconnect:
         """The kind of each failing session's last failure, and how many in a row were of it."""
         self._route_answered: set[str] = set()
         """Sessions whose failure has repeated since a probe passed."""
+        self._billed: dict[str, dict[tuple[int, str], list[Failure]]] = {}
+        """Each failing session's billed failures, by step and route."""
         self._pools: set[tuple[str, Kind]] = set()
 
     @hookimpl
@@ -77,8 +80,18 @@ class Reconnect:
         return evolve(policy, max_delay_ms=longest) if longest < policy.max_delay_ms else None
 
     @hookimpl
-    def admit_request(self, request: Request) -> Hold | None:
+    def admit_request(self, request: Request) -> Hold | Stop | None:
+        if request.session.id in self._billed and (stop := self._too_costly(request)):
+            return stop
         return self._sleepers.hold(request)
+
+    def _too_costly(self, request: Request) -> Stop | None:
+        """An earlier plugin may ask for a resend without us, but every resend is admitted."""
+        billed = self._billed[request.session.id].get((request.step, request.route), [])
+        most = self._context.settings.max_billed_failures
+        if request.purpose != "agent" or not 0 < most <= len(billed):
+            return None
+        return reasons.stop(request, billed[-1], Attempts(len(billed)), reasons.TOO_COSTLY)
 
     @hookimpl
     def request_finished(self, request: Request, outcome: Outcome) -> None:
@@ -89,14 +102,19 @@ class Reconnect:
         if outcome.failure is not None:
             kind = kind_of(outcome.failure)
             self._latest[session_id] = kind, run + 1 if kind is before else 1
+            if outcome.failure.billed:
+                steps = self._billed.setdefault(session_id, {})
+                steps.setdefault((request.step, request.route), []).append(outcome.failure)
         elif before is not None:
             self._route_answered.discard(session_id)
             if outcome.succeeded:
+                self._billed.pop(session_id, None)
                 self._pools.add((request.route, before))
 
     @hookimpl
     def turn_end(self, session: Session) -> None:
         self._latest.pop(session.id, None)
+        self._billed.pop(session.id, None)
         self._route_answered.discard(session.id)
         self._sleepers.forget(session.id)
 
