@@ -28,7 +28,7 @@ def spread(label, values, target, worst=max):
 
 
 @click.command()
-@click.option("--draws", default=40)
+@click.option("--draws", default=100)
 @first_seed
 @cache_file
 def main(draws, first_seed, cache):

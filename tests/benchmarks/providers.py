@@ -126,6 +126,26 @@ class Broken(Limit):
         return Status(self.status) if (call.session_id or "").startswith("broken") else None
 
 
+@define
+class Neighbour(Limit):
+    """Someone else on the key sends a request like ours, at random about every `seconds`."""
+
+    limit: Limit
+    seconds: float
+    random: Random
+    _next: float = 0
+
+    def check(self, call):
+        self._next = self._next or call.at
+        while self._next < call.at:
+            self.limit.check(evolve(call, at=self._next))
+            self._next += self.random.expovariate(1 / self.seconds)
+        return self.limit.check(call)
+
+    def headers(self, call):
+        return self.limit.headers(call)
+
+
 def uncached(call):
     return call.tokens - call.cached_tokens
 
@@ -235,6 +255,8 @@ def drawn(random):
         )
         if kind is TokenBucket:
             limit.burst = limit.limit * random.choice((1, 1, 0.5, 2))
+        if kind is FixedWindow and "off the clock" in quirks:
+            limit.offset = random.uniform(0, seconds)
     if "broken sessions" in quirks:
         work = evolve(work, broken=random.randint(1, 8))
         parts.append(Broken(random.choice((500, 429))))
@@ -249,6 +271,8 @@ def drawn(random):
     elif "lifted" in quirks:
         lasts = sessions * steps * seconds / requests * random.uniform(0.1, 0.7)
         parts.append(Lifted(limit, lasts))
+    elif "neighbour" in quirks and kind is not ConcurrencyLimit:
+        parts.append(Neighbour(limit, seconds / requests * random.uniform(2, 6), random))
     else:
         parts.append(limit)
     name = ", ".join([kind.__name__, *quirks])
@@ -267,4 +291,6 @@ QUIRKS = [
     "lifted",
     "broken sessions",
     "cap as well",
+    "neighbour",
+    "off the clock",
 ]
