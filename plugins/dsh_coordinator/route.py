@@ -12,7 +12,7 @@ from dsh_coordinator.pacing.costs import CostEstimator
 from dsh_coordinator.pacing.line import Line, Ticket
 from dsh_coordinator.pacing.traffic import INPUT, MINUTE, RESERVED, Fate, Sent, ShownLimit
 from dsh_coordinator.settings import CoordinatorSettings
-from dsh_hooks import OUTAGE_CODES, Context, Hold, Outcome, Request, bilingual
+from dsh_hooks import OUTAGE_CODES, Context, Failure, Hold, Outcome, Request, bilingual
 from dsh_hooks.signals import Waiting
 
 TROUBLE_REMEMBERED_FOR = 10 * MINUTE
@@ -70,10 +70,10 @@ class Route:
         if ticket.sent is not None:
             return None
         reason, until, context = self._reason(), self._estimate(ticket, now, next_at), self._context
-        belief = None if line.outage else line.pacer.belief
+        forecast = None if line.outage else line.pacer.forecast
 
         async def wait() -> None:
-            if belief is not None and belief.unit in (INPUT, RESERVED):
+            if forecast is not None and forecast.unit in (INPUT, RESERVED):
                 context.emit(
                     Waiting(ticket.session, "hold", context.name, reason, until, "TOKEN_LIMIT")
                 )
@@ -90,13 +90,14 @@ class Route:
         ticket = self._tickets.pop(request.id, None)
         if ticket is None:
             return None
+        line, failure = self.line, outcome.failure
+        fate: Fate = _fate(failure) if failure else "other" if outcome.cancelled else "served"
         if sent := ticket.sent:
-            if outcome.succeeded:
+            if fate == "served":
                 sent.cost = self._costs.correct(request, outcome, sent.cost)
-            if outcome.failure or self.troubled(now):
+            if failure or (outcome.headers and self.troubled(now)):
                 sent.buckets = read_buckets(outcome, sent.at)
-        stated_wait = outcome.failure.retry_after if outcome.failure else None
-        self.line.finish(ticket, _fate(outcome), now, stated_wait or 0)
+        line.finish(ticket, fate, now, (failure and failure.retry_after) or 0)
         self.changed = True
         self.stir()
         return sent
@@ -108,8 +109,9 @@ class Route:
 
     def stir(self) -> None:
         """Look again at whose turn it is."""
-        self._stirred.set()
-        if not (self._serving or self.line.idle):
+        if self._serving:
+            self._stirred.set()
+        elif not self.line.idle:
             self._serving = True
             self._context.spawn(self._serve)
 
@@ -149,17 +151,13 @@ class Route:
     def limits(self, now: float) -> list[ShownLimit]:
         line, pacer = self.line, self.line.pacer
         limits = known.shown(line.known) if line.known else []
-        if pacer.is_holding(now) and pacer.belief and not line.outage:
-            limits.append(pacer.belief.shown())
-        if pacer.cap.limit < math.inf:
-            limits.append(ShownLimit("concurrent", int(pacer.cap.limit), None, "refusals"))
+        pacer.update(now)
+        if pacer.forecast and not line.outage:
+            limits += (each for each in pacer.forecast.shown if each.seconds != 0)
         return limits
 
 
-def _fate(outcome: Outcome) -> Fate:
-    failure = outcome.failure
-    if failure is None:
-        return "other" if outcome.cancelled else "served"
+def _fate(failure: Failure) -> Fate:
     # To try a billed failure again sooner would cost money.
     if failure.oversized or failure.billed:
         return "other"

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+from pathlib import Path
 from statistics import fmean
 
 import pytest
@@ -20,6 +23,7 @@ from dsh_hooks.testing import (
 from support import ALL
 
 ROUTE = "deepseek-official"
+TESTS = Path(__file__).parents[1]
 
 
 def holds(rig):
@@ -227,3 +231,14 @@ def test_sessions_in_step_are_paced_although_each_refused_request_is_the_largest
     rig.start(*ALL).provider.limit = SlidingWindow(20, unit="requests")
     assert finished(rig, crowd(rig, 10, 3))
     assert sum(call.fault is not None for call in rig.provider.calls) < 35
+
+
+def test_a_route_that_refuses_nothing_does_not_load_numpy():
+    program = """
+import sys
+from benchmarks.fleet import Work, run
+from dsh_hooks.testing import Limit
+assert run("dsh-hooks", Work(3, 3), Limit(), seed=1).finished == 3
+assert "numpy" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=TESTS, check=True, timeout=60)

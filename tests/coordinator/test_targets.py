@@ -5,8 +5,8 @@ from random import Random
 import pytest
 
 from benchmarks.fleet import Work, floor, run
-from benchmarks.providers import STEADY, UNUSUAL, Broken, drawn
-from dsh_hooks.testing import Limit, TokenBucket
+from benchmarks.providers import STEADY, UNUSUAL, Broken, Case, Noise, drawn
+from dsh_hooks.testing import ConcurrencyLimit, Limit, SlidingWindow, Stacked, Status, TokenBucket
 
 OURS = "dsh-hooks"
 
@@ -26,8 +26,8 @@ def play(contender, make, seed=1):
         (STEADY["Fixed window", 8], 0.42),
         (STEADY["Requests a minute", 8], 0.42),
         (STEADY["Concurrency", 8], 0.046),
-        (UNUSUAL["Cached input does not count, hidden"], 0.28),
-        (UNUSUAL["2 requests a second, refused with 503"], 0.28),
+        (UNUSUAL["Cached input does not count, hidden"], 0.22),
+        (UNUSUAL["2 requests a second, refused with 503"], 0.126),
     ],
 )
 def test_a_limit_is_used_in_full_with_few_refusals(make, refusals_a_step):
@@ -86,8 +86,53 @@ def test_a_limit_that_rises_or_falls_is_followed(factor):
     late = [call for call in result.calls if call.at > result.calls[-1].at - 100][:-12]
     rate = sum(call.tokens for call in late[1:] if not call.fault) / (late[-1].at - late[0].at)
     assert rate * 60 == pytest.approx(200_000 * factor, rel=0.2)
-    # A fifth of what jittered backoff meets. The tenth of a steady bucket is missed here.
-    assert result.refusals <= 0.4 * len(result.accepted)
+    assert result.refusals <= 0.2 * len(result.accepted)  # A tenth of jittered backoff's.
+
+
+def test_random_refusals_do_not_hide_a_real_limit():
+    work, limit = Work(8, 15), SlidingWindow(150_000)
+    result = run(OURS, work, Stacked([Noise(0.25, Random(1)), limit]), seed=1)
+    assert result.seconds <= 1.1 * floor(result, work, limit)
+    assert result.refusals <= 0.6 * len(result.accepted)  # Chance alone causes 0.33.
+
+
+def test_a_cap_and_a_rate_are_both_found():
+    def make(random):
+        limits = [ConcurrencyLimit(4), SlidingWindow(30, unit="requests")]
+        return Case(Work(12, 12), Stacked(limits))
+
+    ours, always = (play(contender, make)[1] for contender in (OURS, "always"))
+    assert ours.seconds <= 1.05 * always.seconds
+    assert ours.refusals <= always.refusals / 5
+
+
+@pytest.mark.parametrize(("status", "seconds"), [(429, 300), (503, 30)])
+def test_a_limited_route_that_refuses_everything_for_a_while_is_soon_back_in_use(status, seconds):
+    def rule(at):
+        return Status(status) if 200 < at < 200 + seconds else None
+
+    result = run(OURS, Work(8, 14), TokenBucket(150_000), seed=1, rule=rule)
+    assert result.finished == 8
+    assert max(result.lags(200 + seconds)) < 20
+
+
+@pytest.mark.slow
+def test_a_large_request_gets_its_turn_after_the_start_of_the_limit_is_forgotten():
+    limit = TokenBucket(1_200_000)
+
+    class LateAndLarge(Work):
+        def plans(self, seed):
+            plans = super().plans(seed)
+            plans["s0"][100:] = [300_000]
+            return plans
+
+    work = LateAndLarge(16, 160, growth=0, latency=1)
+    result = run(OURS, work, limit, seed=1)
+    large = [call for call in result.calls if call.tokens == 300_000]
+    assert result.calls.index(large[0]) > 1500
+    assert len(large) <= 3
+    assert large[-1].at < result.began + result.seconds - 30
+    assert result.seconds <= 1.1 * floor(result, work, limit)
 
 
 @pytest.mark.slow

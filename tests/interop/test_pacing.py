@@ -79,19 +79,7 @@ def test_behind_nginx_which_refuses_with_503(http, location, latency):
 
 
 @needs_litellm
-@pytest.mark.parametrize(
-    "limit",
-    [
-        pytest.param({"rpm": 20}, id="rpm"),
-        pytest.param(
-            {"tpm": 150_000},
-            id="tpm",
-            marks=pytest.mark.xfail(
-                reason="so short a run saves only about two thirds of the refusals"
-            ),
-        ),
-    ],
-)
+@pytest.mark.parametrize("limit", [{"rpm": 20}, {"tpm": 150_000}], ids=["rpm", "tpm"])
 def test_behind_litellm(limit):
     def relay(stack, upstreams):
         models = {f"model-{number}": url for number, url in enumerate(upstreams)}

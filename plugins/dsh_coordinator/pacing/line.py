@@ -48,6 +48,8 @@ class Ticket:
     kept_until: float = math.inf
     exempt: bool = False
     """Only the user's own limits hold it."""
+    large: bool = False
+    """It keeps its place, and is not sent early as a test."""
     failing_since: float = math.inf
     sent: Sent | None = None
 
@@ -78,13 +80,14 @@ class Line:
     @property
     def unrestricted(self) -> bool:
         """Nothing could hold a request, so it need not join the line."""
-        limited = self.known or self.outage or self.pacer.holding or self.pacer.cap.limit < math.inf
-        return not self.enabled or (self.idle and not limited)
+        limited = self.known or self.outage or self.pacer.forecast
+        return not (self.enabled and (limited or not self.idle))
 
     # Joining.
 
     def join(self, ticket: Ticket, now: float, first: bool = False) -> None:
         """Put a request in line. `advance` releases it."""
+        self.pacer.update(now)
         step = (
             self._steps.get(ticket.session) if ticket.purpose in ("agent", "experiment") else None
         )
@@ -94,34 +97,46 @@ class Line:
                 step = None  # It has been made smaller, and so starts afresh.
                 del self._steps[ticket.session]
         failures = step.failures if step else []
-        ticket.exempt = (
-            ticket.purpose == "probe"
-            or (step is not None and step.own_fault)
-            # Until waiting has helped someone, the failures may be those sessions' own.
-            or (self.pacer.is_holding(now) and not failures and not self._waiting_has_paid)
+        ticket.exempt = ticket.purpose == "probe" or (
+            self.pacer.forecast is not None and not failures and not self._limit_is_shared()
         )
         ticket.rank = now - FRONT if first or ticket.exempt else self._fair_rank(ticket, step, now)
-        if step and failures and step.kept_rank is None and not first:
+        if failures and not (ticket.large or first):
             ticket.failing_since = failures[0].at
         down = self.outage and failures and failures[-1].down and not ticket.exempt
         insort(self.parked if down else self.tickets, ticket, key=by_rank)
 
     @property
     def _waiting_has_paid(self) -> bool:
-        return self.pacer.holding and self._waiting_paid_at >= self.pacer.held_since
+        return self.pacer.forecast is not None and self._waiting_paid_at >= self.pacer.held_since
+
+    def _limit_is_shared(self) -> bool:
+        """Until then, the refusals may be those sessions' own."""
+        if self._waiting_has_paid:
+            return True
+        failing = {session for session, step in self._steps.items() if step.failures}
+        served = {sent.session for sent in self.traffic.log if sent.fate == "served"}
+        return len(failing & served) > 1
+
+    def _waiting_helps(self, ticket: Ticket) -> bool:
+        step = self._steps.get(ticket.session)
+        return self.pacer.waiting_helps(ticket.cost, step is not None and step.own_fault)
 
     def _fair_rank(self, ticket: Ticket, step: Step | None, now: float) -> float:
         if step and step.kept_rank is not None:
+            ticket.large = True
             refused_at = step.failures[0].at if step.failures else math.inf
             return min(step.kept_rank, refused_at + LONGEST_YIELD_ONCE_REFUSED)
         # One that keeps failing may do so for its own sake, and must not use up every try.
         rank = now + LONGEST_BACKOFF * len(step.failures[1:4] if step else ())
         recent = [sent.cost for sent in self.traffic.log[-20:] if sent.taken and not sent.probe]
-        if (belief := self.pacer.belief) and recent:
-            excess = ticket.cost[belief.unit] - 4 * min(cost[belief.unit] for cost in recent)
-            rank += min(YIELD_FACTOR * max(excess, 0) / belief.rate, LONGEST_YIELD)
-            large = ticket.cost.input > 2 * median(cost.input for cost in recent)
-            if large and ticket.purpose == "agent":
+        if (forecast := self.pacer.forecast) and recent and self._waiting_helps(ticket):
+            excess = ticket.cost[forecast.unit] - 4 * min(cost[forecast.unit] for cost in recent)
+            # One that merely misses the cache does not yield, as its session would fall far behind.
+            if ticket.cost.input > 4 * min(cost.input for cost in recent):
+                rank += min(YIELD_FACTOR * max(excess, 0) / forecast.rate, LONGEST_YIELD)
+            large = ticket.cost[forecast.unit] > 2 * median(cost[forecast.unit] for cost in recent)
+            if large and ticket.purpose == "agent" and not (step and step.own_fault):
                 step = self._steps.setdefault(ticket.session, Step(ticket.cost))
                 step.kept_rank = rank
                 return self._fair_rank(ticket, step, now)
@@ -135,8 +150,9 @@ class Line:
             self.release_all(now)
         while True:
             again = self._watch_outage(now)
-            limited = self.pacer.is_holding(now) or self.traffic.running >= self.pacer.cap.limit
-            again = min(again, self._sleepers.wake(limited, self.outage is not None, now))
+            self.pacer.update(now)
+            limited, down = self.pacer.forecast is not None, self.outage is not None
+            again = min(again, self._sleepers.wake(now, limited=limited, down=down))
             ticket, ahead = self._next(self.tickets, now)
             if ticket is None:
                 return again
@@ -147,9 +163,7 @@ class Line:
 
     def _best_tester(self, first: Ticket, now: float) -> Ticket:
         """One that has long been failing may do so for its own sake, and so makes a poor test."""
-        if first.exempt or first.failing_since == math.inf or not self.pacer.holding:
-            return first
-        if not self.pacer.is_test(first.cost, now):
+        if first.exempt or first.failing_since == math.inf or not self.pacer.is_testing(now):
             return first
         alike = (t for t in self.tickets if t.release and t.cost.input <= 2 * first.cost.input)
         return max(alike, key=attrgetter("failing_since"))
@@ -167,12 +181,11 @@ class Line:
     def _ready_at(self, ticket: Ticket, ahead: list[Ticket], now: float) -> float:
         cost = total(each.cost for each in (*ahead, ticket))
         known = known_ready_at(self.known, self.traffic, cost, now) if self.known else -math.inf
-        if ticket.exempt:
+        if ticket.exempt or not self._waiting_helps(ticket):
             return known
         if any(each.session for each in ahead):  # It is a large request's turn, after its backoff.
             return math.inf
-        paced = self.pacer.ready_at(cost, now)
-        return max(known, paced, self.pacer.cap.ready_at(cost.requests, now))
+        return max(known, self.pacer.ready_at(cost, now, may_test=not ticket.large))
 
     def _watch_outage(self, now: float) -> float:
         """Let one parked request test the route, or all go once it works. Say when to look next."""
@@ -183,6 +196,8 @@ class Line:
             lasted = now - before.since
             if lasted > QUIET_MINUTE:  # No limit by the minute explains that.
                 self.pacer.forget(now)
+            elif lasted > BRIEF_OUTAGE:
+                self.pacer.test(now)
             while self.parked:
                 self._unpark(now, exempt=lasted > BRIEF_OUTAGE and not self._waiting_has_paid)
             return math.inf
@@ -220,7 +235,8 @@ class Line:
         self.record(ticket.sent)
 
     def record(self, sent: Sent) -> None:
-        sent.test = self.pacer.is_test(sent.cost, sent.at)
+        if forecast := self.pacer.forecast:
+            self.pacer.sending(sent, forecast)
         self.traffic.add(sent)
 
     # Afterwards.
@@ -231,24 +247,38 @@ class Line:
             (self.parked if ticket in self.parked else self.tickets).remove(ticket)
             return
         sent.fate, sent.ended = fate, now
-        if ticket.purpose == "experiment" and sent.failed:
+        failed = fate != "served" and sent.failed
+        if failed and ticket.purpose == "experiment":
             sent.fate = "other"  # It was sent in order to be refused.
-        elif ticket.purpose == "agent" and sent.failed:
-            failing = self._steps.setdefault(sent.session, Step(sent.cost))
-            failing.failed(sent, self.traffic)
-            # A wait of more than a minute is for a quota, which the line knows nothing of.
-            failing.may_be_woken = not failing.own_fault and stated_wait <= MINUTE
-        elif ticket.purpose == "agent":
+        elif failed and ticket.purpose == "agent":
+            self._step_failed(sent, stated_wait)
+        elif ticket.purpose == "agent" and self._steps:
             step = self._steps.pop(sent.session, None)
             if step and step.failures and fate == "served":
                 self._waiting_paid_at = now
+                step.served()
+                self._sleepers.wake(now, limited=True, blamed=step.own_fault)
         self.traffic.ended(sent)
-        if sent.failed:
+        if failed and sent.failed:
             self.learn([sent])
+
+    def _step_failed(self, sent: Sent, stated_wait: float) -> None:
+        step = self._steps.setdefault(sent.session, Step(sent.cost))
+        was_own_fault = step.own_fault
+        step.failed(sent, self.traffic)
+        if step.was_refused_after_a_rest(self.traffic):
+            # No limit by the minute explains that, and so none does for requests as large.
+            for other in self._steps.values():
+                if other.failures and other.cost.input >= 0.9 * sent.cost.input:
+                    other.blame()
+        if step.own_fault != was_own_fault:
+            self.pacer.reconsider()
+        # A wait of more than a minute is for a quota, which the line knows nothing of.
+        step.may_be_woken = stated_wait <= MINUTE
 
     def learn(self, failures: list[Sent]) -> None:
         """Take in the failures that have just become known, oldest first."""
-        if refusals := [sent for sent in failures if sent.refused and not sent.probe]:
+        if refusals := [sent for sent in failures if sent.refused]:
             self.pacer.learn(refusals[-1])
         if failures:
             self.troubled_at = max(self.troubled_at, failures[-1].ended)
@@ -260,8 +290,9 @@ class Line:
         if step is None or not step.may_be_woken or not self.enabled:
             return
         step.may_be_woken = False
-        self._sleepers.add(step.failures[-1], self.traffic)
-        if step.kept_rank is not None:
+        waiting_helps = self.pacer.waiting_helps(step.cost, step.own_fault)
+        self._sleepers.add(step, self.traffic, waiting_helps)
+        if step.kept_rank is not None and waiting_helps:
             place = Ticket(session, step.cost, kept_until=min(until, now + MINUTE))
             place.rank = self._fair_rank(place, step, now)
             if place.rank <= now:

@@ -1,184 +1,157 @@
-"""Whether holding requests back pays on a route, and for how long to hold the next one.
+"""Whether to hold requests back on a route, and for how long to hold the next one.
 
-Under a real limit, a request that closely follows a refused one is refused too. Where refusals
-are stray or random, it passes. The pacer holds requests only while the first is the rule.
-
-It then keeps to one belief about the limit, which it forms anew at each refusal. No belief is
-followed for long: at `test_at` requests go whatever it says, until one of them is refused.
+Refusals lead to a forecast, if some limit explains them better than chance does. A request then
+waits until the time that it has probably lost outweighs the risk of a refusal. No forecast is
+followed for long: when a test is due, requests go whatever it says, until one is refused.
 """
 
 import math
-from collections.abc import Sequence
-from itertools import groupby, takewhile
+from typing import TYPE_CHECKING
 
-from dsh_coordinator.pacing.announced import find_announced
-from dsh_coordinator.pacing.beliefs import Belief, find_window, measure_rate
-from dsh_coordinator.pacing.cap import Cap
-from dsh_coordinator.pacing.steps import LONGEST_BACKOFF
 from dsh_coordinator.pacing.traffic import MINUTE, QUIET_MINUTE, Cost, Sent, Traffic
-from dsh_hooks import backoff
 
-REQUESTS_REMEMBERED = 600
-CLOSELY_AT_MOST = 2.5
-# Evidence of a limit goes up by one for a refusal that closely follows another.
-ENOUGH_EVIDENCE, FIRM_EVIDENCE, MOST_EVIDENCE, COUNTER_EVIDENCE = 3, 5, 8, 3
-USUAL_RUN = 3
-"""It is a surprise if more tests than this pass, or fewer requests that the belief allowed."""
-TRIES_AT_ONCE, STRAYS_REMEMBERED_FOR = 3, 250
-"""After two stray refusals in so many requests, it takes several tries to show the limit."""
-PATIENCE_GROWTH = 0.5
-"""At first, the time to the next test is this part of the time for which the limit has held."""
-FIRM_PATIENCE = 1.0
-"""Seconds that are added to it once the evidence is firm."""
+if TYPE_CHECKING:
+    from dsh_coordinator.pacing.forecast import Forecast
+
+PRICE, LONE_PRICE = 1.5, 0.5
+"""A refusal is worth the time of so many requests. A lone session has no one else to spare."""
+FIRST_TEST, TEST_SHARE, LONGEST_UNTESTED = 15.0, 1 / 6, 2 * MINUTE
+"""A test is due after this share of the time for which the limit has held, within these bounds."""
+MOST_SURPRISE = 7.0
+"""The limit has changed if a run of fates was e to this power less likely than a coin's."""
+RENEWED_AFTER, SHORTEST_LIFE = 20, 0.1
+"""A forecast lasts so many requests, or fewer risky ones, but at least so many seconds."""
+LATELY = 20
+"""The number of requests that show how the route is being used."""
 
 
 class Pacer:
     def __init__(self, traffic: Traffic) -> None:
-        self.holding = False
+        self.forecast: Forecast | None = None
         self.held_since = -math.inf
-        self.belief: Belief | None = None
-        self.cap = Cap(traffic)
         self._traffic = traffic
-        self._refused_at = self._forgotten_until = -math.inf
-        self._test_at = self._paused_until = -math.inf
-        self._strays: list[Sent] = []
-        """The refusals that were closely followed by successes."""
-        self._explained_by_cap: set[Sent] = set()
+        self._refused_at = self._formed_at = self._held_at = self._checked_until = -math.inf
+        self._test_asked_at = math.inf
+        self._changed_at = -math.inf
+        """Earlier requests met another limit than today's."""
+        self._surprise, self._surprised_at = 0.0, -math.inf
+        self._first: Sent | None = None
+        """The log's oldest request when the forecast was made."""
+        self._wear = 0.0
+        """At 1, the forecast is made anew."""
+        self._regret = 0.0
+        """Time that waits have probably lost, and that has not yet been spent on taking risks."""
 
-    def is_holding(self, now: float) -> bool:
-        """A minute of tests with no refusal ends the holding."""
-        if self.holding and now > self._test_at + MINUTE:
-            self.forget(now)
-        return self.holding
-
-    def forget(self, now: float) -> None:
-        self.holding, self.belief, self._forgotten_until = False, None, now
-
-    def ready_at(self, cost: Cost, now: float) -> float:
-        """When requests of this total cost may go. Ask again after any event on the route."""
-        if not self.is_holding(now):
-            return -math.inf
-        traffic = self._traffic
-        run = traffic.taken_since(self._refused_at)
-        tests = [sent for sent in run if sent.test and not sent.probe]
-        # A burst gathers speed as its requests pass, so that a wrong belief costs few refusals.
-        gap = traffic.verdict_time * 4 / max(3 + len(tests or run), 4)
-        spaced = traffic.log[-1].at + cost.requests * gap
-        if any(traffic.accepted(sent, now) for sent in tests):
-            return spaced
-        return max(spaced, min(self._test_at, self._believed_ready_at(cost, now)))
-
-    def is_test(self, cost: Cost, now: float) -> bool:
-        return self._believed_ready_at(cost, now) > now
-
-    def _believed_ready_at(self, cost: Cost, now: float) -> float:
-        if self.belief is None:
-            return math.inf
-        return max(self._paused_until, self.belief.ready_at(self._traffic, cost, now))
+    # Learning.
 
     def learn(self, refusal: Sent) -> None:
-        now, was_holding = refusal.ended, self.is_holding(refusal.at)
-        if self.cap.explains(refusal):
-            self._explained_by_cap.add(refusal)
-        log = self._telling_requests()
+        lately = self._traffic.log[-LATELY - self._traffic.running :]
+        # A lone session that has never been served is left to its own backoff.
+        shown = self._traffic.largest_served or not self._is_lone()
+        if self.forecast or (shown and sum(sent.refused for sent in lately) > 1):
+            if self.waiting_helps(refusal.cost):
+                self._refused_at, self._test_asked_at = refusal.ended, math.inf
+                self._wear = 1
+            self.update(refusal.ended)
+
+    def update(self, now: float) -> None:
+        """Take in the fates that have become known."""
+        if self.forecast:
+            self._held_at = now
+            self._check(self.forecast, now)
+            self._wear += self._traffic.log[0] is not self._first  # Loads count from there.
+            if now > self._test_at(self.forecast) + 2 * MINUTE:
+                self.forget(now)
+        if self._wear >= 1 and now >= self._formed_at + SHORTEST_LIFE:
+            # numpy is loaded only now, so that a healthy route never pays for it.
+            from dsh_coordinator.pacing.forecast import make_forecast
+
+            if not self.forecast:
+                self.held_since = now
+            self._wear, self._formed_at, self._first = 0, now, self._traffic.log[0]
+            self.forecast = make_forecast(self._traffic, self._judged(self._changed_at, now))
+
+    def reconsider(self) -> None:
+        """Some refusals have turned out to say nothing about the route."""
+        if self.forecast:
+            self._wear = 1
+
+    def forget(self, now: float) -> None:
+        self.forecast, self._changed_at, self._surprise, self._wear = None, now, 0, 0
+
+    def _judged(self, since: float, now: float) -> list[Sent]:
+        traffic = self._traffic
+        return [
+            sent for sent in traffic.since(since) if sent.refused or traffic.accepted(sent, now)
+        ]
+
+    def _check(self, forecast: "Forecast", now: float) -> None:
+        """Compare the new fates with what was foretold."""
+        for sent in reversed(self._judged(self._checked_until, now)):
+            if not self._surprise:
+                self._surprised_at = math.nextafter(sent.at, 0)
+            self._checked_until = sent.at
+            if sent.risk is not None:
+                chance = sent.risk if sent.refused else 1 - sent.risk
+                self._surprise = max(0, self._surprise + math.log(0.5 / chance))
+                self._wear += max(2.5 * (1 - chance - forecast.noise), 1 / RENEWED_AFTER)
+        if self._surprise > MOST_SURPRISE:
+            self._changed_at, self._surprise, self._wear = self._surprised_at, 0, 1
+
+    # Holding.
+
+    def ready_at(self, cost: Cost, now: float, may_test: bool) -> float:
+        """When requests of this total cost may go. Ask again after any event on the route."""
+        traffic, forecast = self._traffic, self.forecast
+        # Those that a dropped forecast was holding still go one after another.
+        if now > self._held_at + 30 * traffic.verdict_time and not forecast:
+            return -math.inf
+        last = traffic.log[-1]
+        # A burst gathers speed as its requests pass, so that a wrong forecast costs few refusals.
+        caution = 4 / (4 + len(traffic.taken_since(last.at - 10 * traffic.verdict_time)))
+        if forecast and last.risk and last.risk > forecast.noise + 0.25:
+            caution = 1
+        spaced = last.at + cost.requests * caution * traffic.verdict_time
+        if not forecast:
+            return spaced
+        if self._wear >= 1:
+            return max(spaced, self._formed_at + SHORTEST_LIFE)
+        wait = forecast.best_wait(cost, self._price(), self._regret)
+        latest = self._test_at(forecast)
+        if not may_test:  # But no limit by the minute needs more than a minute's rest.
+            taken = traffic.taken_since(now - 2 * MINUTE)
+            latest = max(latest, taken[0].at + QUIET_MINUTE if taken else 0)
+        return max(spaced, min(last.at + wait, latest))
+
+    def sending(self, sent: Sent, forecast: "Forecast") -> None:
+        """Call it before a request enters the log."""
+        price, waited = self._price(), max(0, sent.at - self._traffic.log[-1].at)
+        sent.risk = forecast.chance_of_refusal(sent.cost, waited)
+        held = min(forecast.best_wait(sent.cost, price, self._regret), waited)
+        self._regret = min(max(self._regret + forecast.regret(sent.cost, price, held), 0), price)
+
+    def waiting_helps(self, cost: Cost, has_had_its_turn: bool = False) -> bool:
+        return self.forecast is None or self.forecast.waiting_helps(cost, has_had_its_turn)
+
+    def test(self, now: float) -> None:
+        """Let requests go until one is refused."""
+        self._test_asked_at = now
+
+    def is_testing(self, now: float) -> bool:
+        return self.forecast is not None and now >= self._test_at(self.forecast)
+
+    def _test_at(self, forecast: "Forecast") -> float:
+        age = self._refused_at - max(self.held_since, self._changed_at)
+        usual = max(FIRST_TEST, TEST_SHARE * age)
+        due = self._refused_at + min(usual * forecast.patience, LONGEST_UNTESTED)
+        return min(due, self._test_asked_at)
+
+    def _price(self) -> float:
+        """Of a refusal, in seconds."""
+        log = self._traffic.log[-3 * LATELY :]
         taken = [sent for sent in log if sent.taken]
-        lone = len({sent.session for sent in log[-20:]}) == 1
-        if refusal not in log or (lone and not taken):
-            return
-        recent = taken[-100:] or [refusal]
-        usual_gap = (now - recent[0].at) / len(recent)
-        closely = min(usual_gap / 5, CLOSELY_AT_MOST) + self._traffic.verdict_time
-        evidence = self._evidence(log, closely, lone, now)
-        self.holding, self.belief = evidence >= (1 if was_holding else ENOUGH_EVIDENCE), None
-        if not self.holding:
-            return
-        if not was_holding:
-            self.held_since = now
-        refusals = _landmarks(log)
-        last = refusals[-1]
-        self._refused_at = last.at
-        dry = last.at - (taken[-1].at if taken else -math.inf)
-        if dry < QUIET_MINUTE:  # After that, no limit by the minute explains a refusal.
-            self.belief = self._believe(taken, refusals)
-        patience = self._patience(now) + 2 * closely + FIRM_PATIENCE * (evidence >= FIRM_EVIDENCE)
-        patience = min(patience, QUIET_MINUTE - dry if dry < QUIET_MINUTE else dry / 6)
-        if lone and self.belief:  # It tries about as often as plain backoff would.
-            needed = last.cost[self.belief.unit] / self.belief.rate
-            patience = min(patience, max(LONGEST_BACKOFF, 3 * needed))
-        self._plan_test(log[log.index(last) :: -1], patience, evidence, now)
+        usual_gap = (log[-1].at - (taken or log)[0].at) / max(len(taken), 1)
+        return usual_gap * (LONE_PRICE if self._is_lone() else PRICE)
 
-    def _telling_requests(self) -> list[Sent]:
-        """The recent requests that say something about a limit on the rate."""
-        log = self._traffic.log[-REQUESTS_REMEMBERED:]
-        self._explained_by_cap.intersection_update(log)
-        telling = (sent for sent in log if (sent.taken or sent.refused) and not sent.probe)
-        return [sent for sent in telling if sent not in self._explained_by_cap]
-
-    def _evidence(self, log: Sequence[Sent], closely: float, lone: bool, now: float) -> int:
-        """How firmly the requests that closely followed refusals show a limit."""
-        self._strays.clear()
-        evidence, largest = 0, self._traffic.largest_served or math.inf
-        taken_at = max((sent.at for sent in log if sent.taken), default=now)
-        for first, second, third in zip(log, log[1:], [*log[2:], log[-1]], strict=False):
-            if not first.refused or first.at <= self._forgotten_until:
-                continue
-            gap = second.at - first.at
-            if second.refused:
-                # It may be refused for its size, or as one session among others for its own sake.
-                shared = gap <= closely and first.session != second.session
-                size = min(first.cost.input, second.cost.input)
-                # Sessions in step all set a small record at once. A minute shows if size is why.
-                too_soon_to_tell = taken_at < first.at and now < taken_at + QUIET_MINUTE
-                fits = size <= largest * (1.05 if too_soon_to_tell else 1)
-                evidence += fits and (gap <= CLOSELY_AT_MOST if lone else shared)
-            elif gap <= closely and second.test and self._traffic.accepted(third, now):
-                # It takes two to count, since one may slip into room that was nearly enough.
-                sizes = zip(first.cost[:3], second.cost, third.cost, strict=False)
-                if all(one + other >= 1.5 * refused for refused, one, other in sizes):
-                    evidence -= COUNTER_EVIDENCE
-                    self._strays.append(first)
-            evidence = min(max(evidence, 0), MOST_EVIDENCE)
-        return evidence
-
-    def _believe(self, taken: Sequence[Sent], refusals: Sequence[Sent]) -> Belief | None:
-        rate = measure_rate(taken, refusals)
-        uneven = rate is None or not rate.builds_up
-        if uneven and (window := find_window(taken, refusals, self._traffic.verdict_time / 2)):
-            return window
-        # What is announced counts only while nothing but tests is refused.
-        trusted = any(sent.test for sent in refusals[-2:])
-        return (trusted and find_announced(self._traffic, refusals[-1])) or rate
-
-    def _patience(self, now: float) -> float:
-        """A limit that has held for long is tested seldom, but at least once a minute."""
-        age = now - self.held_since
-        # A late test loses nothing where room builds up, but at a window it delays everyone.
-        builds_up = self.belief is not None and self.belief.builds_up
-        usual = MINUTE / 2 if builds_up else LONGEST_BACKOFF
-        return min(PATIENCE_GROWTH * age, max(usual, age / 6), MINUTE)
-
-    def _plan_test(self, back: list[Sent], patience: float, evidence: int, now: float) -> None:
-        """`back` is the log from the last refusal backwards."""
-        verdict_time = self._traffic.verdict_time
-        row = list(takewhile(lambda sent: sent.refused, back))
-        mistakes = sum(not sent.test for sent in row)
-        self._paused_until = now + (backoff(mistakes, verdict_time, MINUTE) if mistakes > 1 else 0)
-        in_doubt = False
-        if run := list(takewhile(lambda sent: sent.taken, back[1:])):
-            too_few = len(run) < USUAL_RUN and not back[0].test
-            surprised = too_few or sum(sent.test for sent in run) > USUAL_RUN
-            in_doubt = surprised or evidence < FIRM_EVIDENCE
-        if len(set(self._strays).intersection(back[:STRAYS_REMEMBERED_FOR])) > 1:
-            at_once = [sent for sent in row if sent.at > now - 2 * TRIES_AT_ONCE * verdict_time]
-            in_doubt, patience = len(at_once) < TRIES_AT_ONCE, min(patience, LONGEST_BACKOFF / 2)
-        self._test_at = now if in_doubt else now + patience
-
-
-def _landmarks(log: Sequence[Sent]) -> list[Sent]:
-    """The last of each row of refusals, and the first too if the row lasted."""
-    found = []
-    for refused, group in groupby(log, lambda sent: sent.refused):
-        if refused:
-            row = list(group)
-            found += [row[0], row[-1]] if row[-1].at - row[0].at > 1 else [row[-1]]
-    return found
+    def _is_lone(self) -> bool:
+        return len({sent.session for sent in self._traffic.log[-LATELY:]}) == 1

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from itertools import pairwise
+from typing import NamedTuple
 
 from attrs import define, field
 
-from dsh_coordinator.pacing.traffic import QUIET_MINUTE, Cost, Sent, Traffic
+from dsh_coordinator.pacing.traffic import MINUTE, QUIET_MINUTE, Cost, Fate, Sent, Traffic
 
-TIMES_OVERTAKEN = 5
+TIMES_OVERTAKEN = 3
 FAILURES_KEPT = 20
 LONGEST_BACKOFF = 10.0
 """A refused session tries again this soon, also where requests are not held."""
@@ -20,51 +20,81 @@ class Step:
 
     cost: Cost
     failures: list[Sent] = field(factory=list)
+    """The first, and the latest."""
     kept_rank: float | None = None
     """A large request keeps its place, since room for it takes long to build up."""
-    own_fault: bool = False
-    """Waiting does not help it. It is not held, and its failures say nothing about the route."""
     may_be_woken: bool = False
     """The backoff that is about to begin is one that the line may cut short."""
+    own_fault: bool = False
+    """It seems to fail for its own sake, so its failures say nothing about the route."""
+    _overtaken: int = 0
+    _fates: list[Fate] = field(factory=list)
+
+    @property
+    def was_refused(self) -> bool:
+        return self._fates[-1] in ("refused", "unavailable")
 
     def failed(self, sent: Sent, traffic: Traffic) -> None:
-        self.failures.append(sent)
-        del self.failures[1:-FAILURES_KEPT]
-        self.own_fault = self.own_fault or self._waiting_is_useless(traffic)
-        if self.own_fault:
-            for failure in self.failures:
-                failure.fate = "other"
-
-    def _waiting_is_useless(self, traffic: Traffic) -> bool:
-        first, last = self.failures[0], self.failures[-1]
-        others = [sent for sent in traffic.taken_since(first.at - QUIET_MINUTE) if not sent.probe]
-        if self.kept_rank is not None:
-            return len(self.failures) > 1 and all(s.at <= last.at - QUIET_MINUTE for s in others)
-        alike = [s.at for s in others if s.fate == "served" and 2 * s.cost.input >= last.cost.input]
-        overtaken = sum(
-            any(earlier.at < at < later.at for at in alike)
-            for earlier, later in pairwise(self.failures)
+        foreseen = (sent.risk or 0) > 0.9  # Such as a test, which says nothing of the request.
+        self._overtaken += bool(self.failures and not foreseen) and any(
+            traffic.accepted(other, sent.ended) and 2 * other.cost.input >= sent.cost.input
+            for other in traffic.since(self.failures[-1].at)
         )
-        return overtaken >= TIMES_OVERTAKEN
+        self.failures.append(sent)
+        self._fates.append(sent.fate)
+        del self.failures[1:-FAILURES_KEPT], self._fates[1:-FAILURES_KEPT]
+        if self.own_fault or self._overtaken >= TIMES_OVERTAKEN:
+            self.blame()
+
+    def was_refused_after_a_rest(self, traffic: Traffic) -> bool:
+        """It has been failing for a minute, in which the route took nothing else."""
+        first, last = self.failures[0], self.failures[-1]
+        waited = last.fate == "refused" and first.at <= last.at - MINUTE
+        return waited and all(sent.probe for sent in traffic.taken_since(last.at - QUIET_MINUTE))
+
+    def blame(self) -> None:
+        self.own_fault, self.kept_rank = True, None
+        for failure in self.failures:
+            failure.fate = "other"
+
+    def served(self) -> None:
+        """If it was blamed for being overtaken, that was bad luck under the route's limit."""
+        if self._overtaken >= TIMES_OVERTAKEN:
+            for failure, fate in zip(self.failures, self._fates, strict=True):
+                failure.fate = fate
+
+
+class Sleeper(NamedTuple):
+    limited: bool
+    """It was refused, and room may come for it."""
+    down: bool
+    blamed: bool
+    latest: float
+    """When to wake it in any case."""
 
 
 class Sleepers:
     """Sessions in backoff. Where the line would hold them, they had better wait there."""
 
     def __init__(self, wake: Callable[[str], object]) -> None:
-        self.asleep: dict[str, tuple[Sent, float]] = {}
-        """Each one's last failure, and when to wake it at the latest."""
+        self.asleep: dict[str, Sleeper] = {}
         self._wake = wake
 
-    def add(self, failure: Sent, traffic: Traffic) -> None:
-        impatient = failure.refused and traffic.largest_served
-        latest = failure.ended + LONGEST_BACKOFF if impatient else math.inf
-        self.asleep[failure.session] = failure, latest
+    def add(self, step: Step, traffic: Traffic, waiting_helps: bool) -> None:
+        failure, asleep = step.failures[-1], self.asleep
+        limited = failure.refused and waiting_helps
+        asleep[failure.session] = Sleeper(limited, failure.down, step.own_fault, math.inf)
+        if step.was_refused and traffic.largest_served:
+            session = failure.session
+            if step.own_fault:  # Those take turns, since one's success wakes them all.
+                session = next(name for name, each in asleep.items() if each.blamed)
+            asleep[session] = asleep[session]._replace(latest=failure.ended + LONGEST_BACKOFF)
 
-    def wake(self, refused: bool, down: bool, now: float) -> float:
-        """Wake all whose failure was of the given kinds, and any that are due. Give the next."""
-        for session, (failure, latest) in list(self.asleep.items()):
-            if (refused and failure.refused) or (down and failure.down) or latest <= now:
+    def wake(self, now: float, *, limited: bool, down: bool = False, blamed: bool = False) -> float:
+        """Wake all of the given kinds, and any that are due. Give the time of the next."""
+        for session, each in list(self.asleep.items()):
+            wanted = (limited and each.limited) or (down and each.down) or (blamed and each.blamed)
+            if wanted or each.latest <= now:
                 del self.asleep[session]
                 self._wake(session)
-        return min((latest for _, latest in self.asleep.values()), default=math.inf)
+        return min((each.latest for each in self.asleep.values()), default=math.inf)

@@ -5,6 +5,7 @@ from bisect import insort
 from collections import deque
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
+from statistics import median
 from typing import Literal, NamedTuple, TypeAlias
 
 from attrs import define
@@ -14,7 +15,7 @@ from dsh_hooks import RateBucket
 MINUTE = 60.0
 QUIET_MINUTE = 62.0
 """After so long with nothing accepted, a limit by the minute has nothing more to give."""
-LOG_LENGTH = 1200
+LOG_LENGTH, LONGEST_LOG = 1200, 1500
 LONGEST_VERDICT_TIME = 3.0
 
 Fate: TypeAlias = Literal["open", "served", "refused", "down", "unavailable", "other"]
@@ -71,8 +72,8 @@ class Sent:
     """The limits that its response announced."""
     answering: bool = False
     """Its first output has come."""
-    test: bool = False
-    """No belief said that it would fit."""
+    risk: float | None = None
+    """The chance of a refusal, as it was judged at sending."""
     foreign: bool = False
 
     @property
@@ -98,6 +99,8 @@ class Traffic:
         self.log: list[Sent] = []
         """In order of sending."""
         self.running = 0
+        self.version = 0
+        """Goes up whenever the log changes."""
         self.largest_served = 0
         """The most input tokens that the route has taken in one request."""
         self.lag = 0.0
@@ -110,17 +113,33 @@ class Traffic:
         """A request that has been out this long would have been refused by now."""
         return 1.1 * self._slowest_failure + 0.01 + self.lag
 
+    @property
+    def round_trip(self) -> float:
+        """The usual time to the provider and back, which is all that a refusal takes."""
+        return median(self._failure_times or [0])
+
+    @property
+    def jitter(self) -> float:
+        """By how much the times that requests take to arrive may differ."""
+        return (self._slowest_failure - min(self._failure_times, default=0)) / 2 + 0.01
+
     def add(self, sent: Sent) -> None:
-        if len(self.log) >= LOG_LENGTH * 1.25:
+        if len(self.log) >= LONGEST_LOG:
             del self.log[:-LOG_LENGTH]
-        insort(self.log, sent, key=attrgetter("at"))
+        if self.log and sent.at < self.log[-1].at:  # Another process has told us late.
+            insort(self.log, sent, key=attrgetter("at"))
+        else:
+            self.log.append(sent)
         self.running += 1
+        self.version += 1
 
     def ended(self, sent: Sent) -> None:
         self.running -= 1
+        self.version += 1
         if sent.fate == "served":
-            self.largest_served = max(self.largest_served, sent.cost.input, 1)
-        if sent.failed:
+            if sent.cost.input >= self.largest_served:
+                self.largest_served = sent.cost.input or 1
+        elif sent.failed:
             self._failure_times.append(min(sent.ended - sent.at, LONGEST_VERDICT_TIME))
             self._slowest_failure = max(self._failure_times)
 
