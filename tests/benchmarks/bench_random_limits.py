@@ -47,3 +47,8 @@ def main(draws, first_seed, cache):
     spread("Time over the best peer", over_peer, 1.15)
     spread("Time over the floor", over_floor, 1.1)
     spread("Fewer refusals than the best peer", fewer, 5, min)
+    print("\nDraws that miss a target, with the time over the best peer:")
+    for name, time in over_peer.items():
+        if time > 1.15 or over_floor.get(name, 0) > 1.1 or fewer.get(name, 5) < 5:
+            floor, ratio = over_floor.get(name, math.nan), fewer.get(name, math.nan)
+            print(f"{time:.2f}x; {floor:.2f}x the floor; {ratio:.1f}x fewer refusals: {name}")

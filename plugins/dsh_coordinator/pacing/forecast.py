@@ -8,8 +8,13 @@ from dsh_coordinator.pacing.belief import LEAK, Belief, form_belief
 from dsh_coordinator.pacing.candidates import Array, History
 from dsh_coordinator.pacing.traffic import MINUTE, Cost, Sent, Traffic
 
-RECENT, OLDER = 100, 45
-"""Beliefs rest on so many recent requests, and older refusals with the two before each."""
+FIRST, OLDER, RECENT = 30, 40, 90
+"""How many requests a belief rests on: before the first refusal, near older ones, and the latest.
+
+Paced requests are so even that many limits fit them, so the first, which were not paced, are kept.
+"""
+MOST_DOUBT = 0.2
+"""Above this chance that there is no limit, nothing is held."""
 LONGEST_WAIT, ROUNDING = 60 * MINUTE, 0.001
 MOST_LIMITS = 2
 """A route may have two, such as a rate and a cap."""
@@ -73,16 +78,19 @@ class Forecast:
 
 
 def make_forecast(traffic: Traffic, judged: Sequence[Sent]) -> Forecast | None:
-    """None if the fates of the `judged` requests more likely than not show no limit."""
+    """None if the fates of the `judged` requests show no limit."""
+    if not judged:
+        return None
     history, chosen = History(traffic), set(judged)
     beliefs: list[Belief] = []
     rows = np.flatnonzero([sent in chosen for sent in traffic.log])
     older, refused = rows[:-RECENT], history.refused[rows]
     near_a_refusal = (refused | np.roll(refused, -1) | np.roll(refused, -2))[: len(older)]
-    rows = np.append(older[near_a_refusal][-OLDER:], rows[-RECENT:])
+    first = rows[max(refused.argmax() - FIRST, 0) : refused.argmax()]
+    rows = np.unique([*first, *older[near_a_refusal][-OLDER:], *rows[-RECENT:]])
     closed = all(sent.refused for sent in judged)
     while len(beliefs) < MOST_LIMITS and history.refused[rows].sum() > 1:
-        if (belief := form_belief(history, rows)).doubt > 0.5:
+        if (belief := form_belief(history, rows)).doubt > MOST_DOUBT:
             break
         beliefs.append(belief)
         rows = belief.unexplained(history, rows)

@@ -21,6 +21,7 @@ MOST_SURPRISE = 7.0
 """The limit has changed if a run of fates was e to this power less likely than a coin's."""
 RENEWED_AFTER, SHORTEST_LIFE = 20, 0.1
 """A forecast lasts so many requests, or fewer risky ones, but at least so many seconds."""
+NOISY = 0.1
 LATELY = 20
 """The number of requests that show how the route is being used."""
 
@@ -50,9 +51,17 @@ class Pacer:
         shown = self._traffic.largest_served or not self._is_lone()
         if self.forecast or (shown and sum(sent.refused for sent in lately) > 1):
             if self.waiting_helps(refusal.cost):
-                self._refused_at, self._test_asked_at = refusal.ended, math.inf
+                if self._shows_the_limit(refusal):
+                    self._refused_at, self._test_asked_at = refusal.ended, math.inf
                 self._wear = 1
             self.update(refusal.ended)
+
+    def _shows_the_limit(self, refusal: Sent) -> bool:
+        """Where refusals also come at random, it takes two in a row that were foretold."""
+        if self.forecast is None or self.forecast.noise < NOISY:
+            return True
+        before = [sent for sent in self._traffic.log[-LATELY:] if sent.at < refusal.at][-1:]
+        return all(sent.refused and (sent.risk or 1) > 0.6 for sent in (*before, refusal))
 
     def update(self, now: float) -> None:
         """Take in the fates that have become known."""
