@@ -16,7 +16,7 @@ from dsh_hooks.testing import Limit, Status
 OURS, PEERS = "dsh-hooks", ("always", "tenacity")
 CHART = Path(__file__).parents[2] / "docs" / "pacing.svg"
 PARTS = ("unusual", "outage", "steady", "32", "256")
-first_seed = click.option("--first-seed", default=2001, help="The default was not used in tuning.")
+first_seed = click.option("--first-seed", default=3001, help="The default was not used in tuning.")
 cache_file = click.option("--cache", type=Path, help="A file that keeps the peers' results.")
 
 

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from benchmarks.fleet import Work, floor, run
-from benchmarks.providers import STEADY, UNUSUAL, Broken, Case, Noise, drawn
+from benchmarks.providers import STEADY, UNUSUAL, Broken, Case, Noise, drawn, limited
 from dsh_hooks.testing import ConcurrencyLimit, Limit, SlidingWindow, Stacked, Status, TokenBucket
 
 OURS = "dsh-hooks"
@@ -90,10 +90,12 @@ def test_a_limit_that_rises_or_falls_is_followed(factor):
 
 
 def test_random_refusals_do_not_hide_a_real_limit():
-    work, limit = Work(8, 15), SlidingWindow(150_000)
-    result = run(OURS, work, Stacked([Noise(0.25, Random(1)), limit]), seed=1)
-    assert result.seconds <= 1.1 * floor(result, work, limit)
-    assert result.refusals <= 0.6 * len(result.accepted)  # Chance alone causes 0.33.
+    def make(random):
+        return limited(Work(8, 15), SlidingWindow(150_000), Noise(0.25, random))
+
+    (case, ours), (_, always) = play(OURS, make), play("always", make)
+    assert ours.seconds <= 1.1 * floor(ours, case.work, case.binding)
+    assert ours.refusals <= always.refusals / 5
 
 
 def test_a_cap_and_a_rate_are_both_found():

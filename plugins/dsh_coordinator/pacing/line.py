@@ -27,7 +27,7 @@ from dsh_coordinator.settings import KnownLimit
 
 FRONT = 86_400.0
 """A head start that puts a request before all that have none."""
-YIELD_FACTOR, LONGEST_YIELD, LONGEST_YIELD_ONCE_REFUSED = 8, 5 * MINUTE, 100.0
+YIELD_FACTOR, LONGEST_YIELD = 8, 5 * MINUTE
 """A large request lets small ones pass for as long as the route would need for eight like it."""
 BRIEF_OUTAGE = 5.0
 _numbers = count()
@@ -125,8 +125,7 @@ class Line:
     def _fair_rank(self, ticket: Ticket, step: Step | None, now: float) -> float:
         if step and step.kept_rank is not None:
             ticket.large = True
-            refused_at = step.failures[0].at if step.failures else math.inf
-            return min(step.kept_rank, refused_at + LONGEST_YIELD_ONCE_REFUSED)
+            return step.kept_rank
         # One that keeps failing may do so for its own sake, and must not use up every try.
         rank = now + LONGEST_BACKOFF * len(step.failures[1:4] if step else ())
         recent = [sent.cost for sent in self.traffic.log[-20:] if sent.taken and not sent.probe]

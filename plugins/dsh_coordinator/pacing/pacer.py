@@ -87,6 +87,7 @@ class Pacer:
 
     def forget(self, now: float) -> None:
         self.forecast, self._changed_at, self._surprise, self._wear = None, now, 0, 0
+        self._held_at = -math.inf
 
     def _judged(self, since: float, now: float) -> list[Sent]:
         traffic = self._traffic

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 from attrs import define, field
@@ -27,7 +28,7 @@ class Step:
     """The backoff that is about to begin is one that the line may cut short."""
     own_fault: bool = False
     """It seems to fail for its own sake, so its failures say nothing about the route."""
-    _overtaken: int = 0
+    _overtaken: bool = False
     _fates: list[Fate] = field(factory=list)
 
     @property
@@ -35,16 +36,28 @@ class Step:
         return self._fates[-1] in ("refused", "unavailable")
 
     def failed(self, sent: Sent, traffic: Traffic) -> None:
-        foreseen = (sent.risk or 0) > 0.9  # Such as a test, which says nothing of the request.
-        self._overtaken += bool(self.failures and not foreseen) and any(
-            traffic.accepted(other, sent.ended) and 2 * other.cost.input >= sent.cost.input
-            for other in traffic.since(self.failures[-1].at)
-        )
         self.failures.append(sent)
         self._fates.append(sent.fate)
         del self.failures[1:-FAILURES_KEPT], self._fates[1:-FAILURES_KEPT]
-        if self.own_fault or self._overtaken >= TIMES_OVERTAKEN:
+        self._overtaken |= not self.own_fault and self._overtakings(traffic) >= TIMES_OVERTAKEN
+        if self.own_fault or self._overtaken:
             self.blame()
+
+    def _overtakings(self, traffic: Traffic) -> int:
+        """How often a request like it has passed between two of its failures."""
+        last = self.failures[-1]
+        # In an outage, one that is still out may only be slow to fail.
+        judged_at = last.ended if last.fate == "refused" else -math.inf
+        passed = [
+            other.at
+            for other in traffic.since(self.failures[0].at)
+            if traffic.accepted(other, judged_at) and 2 * other.cost.input >= last.cost.input
+        ]
+        # A failure that was foreseen, as a test's is, says nothing of the request.
+        return sum(
+            (later.risk or 0) <= 0.9 and any(earlier.at < at <= later.at for at in passed)
+            for earlier, later in pairwise(self.failures)
+        )
 
     def was_refused_after_a_rest(self, traffic: Traffic) -> bool:
         """It has been failing for a minute, in which the route took nothing else."""
@@ -59,7 +72,7 @@ class Step:
 
     def served(self) -> None:
         """If it was blamed for being overtaken, that was bad luck under the route's limit."""
-        if self._overtaken >= TIMES_OVERTAKEN:
+        if self._overtaken:
             for failure, fate in zip(self.failures, self._fates, strict=True):
                 failure.fate = fate
 
