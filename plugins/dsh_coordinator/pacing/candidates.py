@@ -148,8 +148,10 @@ class Announced(Buckets):
 
     def load(self, history: History, rows: Array) -> Array:
         told = np.array([(-1, 0), *self._reports(history)])
-        row, used = told[told[:, 0].searchsorted(rows) - 1].T
-        left = used - self.pace[:, None] * (history.at[rows] - history.at[row])
+        # Headers are not read before the first failure, so that one speaks for itself.
+        first = told[(told[:, 1] > 0).argmax(), 0]
+        row, used = told[told[:, 0].searchsorted(rows + (rows == first)) - 1].T
+        left = used - self.pace[:, None] * (history.at[rows] - history.at[row.clip(0)])
         spent = history.spent[self.unit]
         return np.maximum(left + spent[:, rows] - spent[:, row + 1], 0)
 
