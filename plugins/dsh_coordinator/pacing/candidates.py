@@ -16,6 +16,7 @@ from attrs import frozen
 from dsh_coordinator.pacing.traffic import (
     LOG_LENGTH,
     MINUTE,
+    OUTPUT,
     REQUESTS,
     UNIT_NAMES,
     ShownLimit,
@@ -217,7 +218,10 @@ def candidates(history: History, rows: Array) -> Iterator[tuple[Limits, Array]]:
             continue
         rate = (limit - bucket.remaining) / bucket.reset if bucket.reset else limit / MINUTE
         limits, prior = grid(Announced, np.array([rate]), np.ones(1), bucket.header, limit)
-        yield limits, prior * ((limits.unit == REQUESTS) == (bucket.unit == "requests"))
+        fits_its_name = (limits.unit == REQUESTS) == (bucket.unit == "requests")
+        if "output" in bucket.header:
+            fits_its_name = limits.unit == OUTPUT
+        yield limits, prior * fits_its_name
 
 
 def _rate_seen(history: History, rows: Array) -> Array:

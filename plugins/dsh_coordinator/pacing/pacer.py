@@ -33,6 +33,8 @@ class Pacer:
         self._traffic = traffic
         self._refused_at = self._formed_at = self._held_at = self._checked_until = -math.inf
         self._test_asked_at = math.inf
+        self._test_put_off_at = -math.inf
+        """When a request that makes no test was last held."""
         self._changed_at = -math.inf
         """Earlier requests met another limit than today's."""
         self._surprise, self._surprised_at = 0.0, -math.inf
@@ -69,7 +71,7 @@ class Pacer:
             self._held_at = now
             self._check(self.forecast, now)
             self._wear += self._traffic.log[0] is not self._first  # Loads count from there.
-            if now > self._test_at(self.forecast) + 2 * MINUTE:
+            if now > max(self._test_at(self.forecast), self._test_put_off_at) + 2 * MINUTE:
                 self.forget(now)
         if self._wear >= 1 and now >= self._formed_at + SHORTEST_LIFE:
             # numpy is loaded only now, so that a healthy route never pays for it.
@@ -131,6 +133,8 @@ class Pacer:
         if not may_test:  # But no limit by the minute needs more than a minute's rest.
             taken = traffic.taken_since(now - 2 * MINUTE)
             latest = max(latest, taken[0].at + QUIET_MINUTE if taken else 0)
+            if min(last.at + wait, latest) > now:
+                self._test_put_off_at = now
         return max(spaced, min(last.at + wait, latest))
 
     def sending(self, sent: Sent, forecast: "Forecast") -> None:

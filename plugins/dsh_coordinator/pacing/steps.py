@@ -51,7 +51,7 @@ class Step:
         passed = [
             other.at
             for other in traffic.since(self.failures[0].at)
-            if traffic.accepted(other, judged_at) and 2 * other.cost.input >= last.cost.input
+            if traffic.accepted(other, judged_at) and _is_as_large(other.cost, last.cost)
         ]
         # A failure that was foreseen, as a test's is, says nothing of the request.
         return sum(
@@ -75,6 +75,12 @@ class Step:
         if self._overtaken:
             for failure, fate in zip(self.failures, self._fates, strict=True):
                 failure.fate = fate
+
+
+def _is_as_large(cost: Cost, failed: Cost) -> bool:
+    """Roughly. The cache is left aside for a session that has never got a request into it."""
+    same_news = failed.uncached == failed.input or 2 * cost.uncached >= failed.uncached
+    return same_news and 2 * cost.input >= failed.input
 
 
 class Sleeper(NamedTuple):
