@@ -132,10 +132,11 @@ class Line:
         if (forecast := self.pacer.forecast) and recent and self._waiting_helps(ticket):
             excess = ticket.cost[forecast.unit] - 4 * min(cost[forecast.unit] for cost in recent)
             # One that merely misses the cache does not yield, as its session would fall far behind.
-            if ticket.cost.input > 4 * min(cost.input for cost in recent):
+            suspect = step is not None and step.suspect
+            if suspect or ticket.cost.input > 4 * min(cost.input for cost in recent):
                 rank += min(YIELD_FACTOR * max(excess, 0) / forecast.rate, LONGEST_YIELD)
             large = ticket.cost[forecast.unit] > 2 * median(cost[forecast.unit] for cost in recent)
-            if large and ticket.purpose == "agent" and not (step and step.own_fault):
+            if large and ticket.purpose == "agent" and not suspect:
                 step = self._steps.setdefault(ticket.session, Step(ticket.cost))
                 step.kept_rank = rank
                 return self._fair_rank(ticket, step, now)

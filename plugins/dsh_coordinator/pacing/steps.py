@@ -35,6 +35,11 @@ class Step:
     def was_refused(self) -> bool:
         return self._fates[-1] in ("refused", "unavailable")
 
+    @property
+    def suspect(self) -> bool:
+        """Room for it would probably be wasted."""
+        return self.own_fault or self._fates[-1:] == ["down"]
+
     def failed(self, sent: Sent, traffic: Traffic) -> None:
         self.failures.append(sent)
         self._fates.append(sent.fate)
@@ -42,6 +47,8 @@ class Step:
         self._overtaken |= not self.own_fault and self._overtakings(traffic) >= TIMES_OVERTAKEN
         if self.own_fault or self._overtaken:
             self.blame()
+        elif self.suspect:
+            self.kept_rank = None
 
     def _overtakings(self, traffic: Traffic) -> int:
         """How often a request like it has passed between two of its failures."""
