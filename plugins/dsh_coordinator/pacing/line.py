@@ -165,7 +165,8 @@ class Line:
         """One that has long been failing may do so for its own sake, and so makes a poor test."""
         if first.exempt or first.failing_since == math.inf or not self.pacer.is_testing(now):
             return first
-        alike = (t for t in self.tickets if t.release and t.cost.input <= 2 * first.cost.input)
+        able = (each for each in self.tickets if each.release and not each.large)
+        alike = (each for each in able if each.cost.input <= 2 * first.cost.input)
         return max(alike, key=attrgetter("failing_since"))
 
     def _next(self, tickets: list[Ticket], now: float) -> tuple[Ticket | None, list[Ticket]]:
