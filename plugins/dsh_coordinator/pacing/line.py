@@ -128,19 +128,29 @@ class Line:
             return step.kept_rank
         # One that keeps failing may do so for its own sake, and must not use up every try.
         rank = now + LONGEST_BACKOFF * len(step.failures[1:4] if step else ())
-        recent = [sent.cost for sent in self.traffic.log[-20:] if sent.taken and not sent.probe]
-        if (forecast := self.pacer.forecast) and recent and self._waiting_helps(ticket):
+        forecast = self.pacer.forecast
+        if forecast and (recent := self._recent_costs()) and self._waiting_helps(ticket):
             excess = ticket.cost[forecast.unit] - 4 * min(cost[forecast.unit] for cost in recent)
             # One that merely misses the cache does not yield, as its session would fall far behind.
             suspect = step is not None and step.suspect
             if suspect or ticket.cost.input > 4 * min(cost.input for cost in recent):
                 rank += min(YIELD_FACTOR * max(excess, 0) / forecast.rate, LONGEST_YIELD)
-            large = ticket.cost[forecast.unit] > 2 * median(cost[forecast.unit] for cost in recent)
-            if large and ticket.purpose == "agent" and not suspect:
+            if self._is_large(ticket):
                 step = self._steps.setdefault(ticket.session, Step(ticket.cost))
                 step.kept_rank = rank
                 return self._fair_rank(ticket, step, now)
         return rank
+
+    def _recent_costs(self) -> list[Cost]:
+        return [sent.cost for sent in self.traffic.log[-20:] if sent.taken and not sent.probe]
+
+    def _is_large(self, ticket: Ticket) -> bool:
+        """By today's belief, which may be newer than the ticket."""
+        forecast, step = self.pacer.forecast, self._steps.get(ticket.session)
+        if ticket.large or not forecast or ticket.purpose != "agent" or (step and step.suspect):
+            return ticket.large
+        recent = [cost[forecast.unit] for cost in self._recent_costs()]
+        return bool(recent) and ticket.cost[forecast.unit] > 2 * median(recent)
 
     # Releasing.
 
@@ -163,9 +173,10 @@ class Line:
 
     def _best_tester(self, first: Ticket, now: float) -> Ticket:
         """One that has long been failing may do so for its own sake, and so makes a poor test."""
-        if first.exempt or first.failing_since == math.inf or not self.pacer.is_testing(now):
+        sound = first.exempt or first.failing_since == math.inf
+        if sound or not self.pacer.is_testing(now) or self._is_large(first):
             return first
-        able = (each for each in self.tickets if each.release and not each.large)
+        able = (each for each in self.tickets if each.release and not self._is_large(each))
         alike = (each for each in able if each.cost.input <= 2 * first.cost.input)
         return max(alike, key=attrgetter("failing_since"))
 
@@ -186,7 +197,7 @@ class Line:
             return known
         if any(each.session for each in ahead):  # It is a large request's turn, after its backoff.
             return math.inf
-        return max(known, self.pacer.ready_at(cost, now, may_test=not ticket.large))
+        return max(known, self.pacer.ready_at(cost, now, may_test=not self._is_large(ticket)))
 
     def _watch_outage(self, now: float) -> float:
         """Let one parked request test the route, or all go once it works. Say when to look next."""
