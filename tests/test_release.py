@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -14,13 +16,14 @@ from support import limit_above_first_request, reopen_all, steps
 from test_docs import python_blocks
 
 pytestmark = pytest.mark.slow
-# These assert defaults that the changelog lists as changed, and nothing about their own plugin.
-OUTDATED = [
-    "test_a_bad_request_is_not_the_models_fault",  # A 400 is now resent.
-    "test_each_long_spell_of_waiting_is_posted_once[faults2-1]",  # A long wait is confirmed first.
-    "test_each_long_spell_of_waiting_is_posted_once[faults3-2]",
-    "test_an_outage_outlasts_the_librarys_own_limits",  # A stated 1 ms no longer ends the backoff.
-]
+# These cases assert retry defaults that the changelog lists as changed. Today's versions of them
+# are run instead, on the plugins of 0.1.0.
+OUTDATED = (
+    "test_a_bad_request_is_not_the_models_fault"  # A 400 is now resent.
+    " or test_each_long_spell_of_waiting_is_posted_once[faults2-1]"  # Long waits are confirmed.
+    " or test_each_long_spell_of_waiting_is_posted_once[faults3-2]"
+    " or test_an_outage_outlasts_the_librarys_own_limits"  # A stated 1 ms does not end the backoff.
+)
 
 
 @pytest.fixture(scope="module")
@@ -31,19 +34,11 @@ def release(tmp_path_factory):
     return folder
 
 
-def run_tests(folder, release):
+def run_tests(folder, release, selection=f"not ({OUTDATED})"):
     (folder / "pytest.ini").touch()
     paths = os.pathsep.join(map(str, release.glob("contrib/*")))
     run = subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-q",
-            "--tb=short",
-            "-k",
-            f"not ({' or '.join(OUTDATED)})",
-        ],
+        [sys.executable, "-m", "pytest", "-q", "--tb=short", "-k", selection],
         cwd=folder,
         env=offline_environment() | {"DSH_HOME": os.environ["DSH_HOME"], "PYTHONPATH": paths},
         capture_output=True,
@@ -61,10 +56,13 @@ def test_the_examples_of_its_manual_pass_unchanged(release, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["example", "fallback", "notify", "pydantic-ai"])
-def test_its_contrib_plugins_pass_unchanged(release, name):
+def test_its_contrib_plugins_pass_unchanged(release, name, tmp_path):
     if find_spec(f"dsh_hooks_{name.replace('-', '_')}") is None:
         pytest.skip("it needs the plugin's entry point and libraries to be installed")
     run_tests(release / "contrib" / name, release)
+    if name != "example":
+        shutil.copytree(Path(__file__).parents[1] / "contrib" / name / "tests", tmp_path / "today")
+        run_tests(tmp_path / "today", release, OUTDATED)
 
 
 def test_a_home_that_it_wrote_opens_whole(release, machine):

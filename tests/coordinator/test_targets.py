@@ -26,7 +26,8 @@ def play(contender, make, seed=1):
         (STEADY["Fixed window", 8], 0.42),
         (STEADY["Requests a minute", 8], 0.42),
         (STEADY["Concurrency", 8], 0.046),
-        (UNUSUAL["Cached input does not count, hidden"], 0.22),
+        (UNUSUAL["Cached input does not count, hidden"], 0.1),
+        (UNUSUAL["Cached input does not count, announced"], 0.08),
         (UNUSUAL["2 requests a second, refused with 503"], 0.126),
     ],
 )

@@ -13,6 +13,7 @@ from dsh_hooks.signals import Remedied
 from dsh_hooks.testing import (
     Answer,
     PromptCache,
+    SlidingWindow,
     SizeLimit,
     Stacked,
     TokenBucket,
@@ -151,8 +152,11 @@ def uncached(asked):
         lambda: TokenBucket(10_000_000, announce=True),
         lambda: TokenBucket(3, unit="requests", announce=True),
         lambda: Stacked([PromptCache(), TokenBucket(6000, announce=True, counts=uncached)]),
+        lambda: TokenBucket(3, unit="requests"),
+        lambda: SlidingWindow(8, unit="requests"),
+        lambda: Stacked([PromptCache(), TokenBucket(6000, counts=uncached)]),
     ],
-    ids=["ample", "counts requests", "cached input is free"],
+    ids=["ample", "requests", "cached is free", "hidden requests", "window", "hidden cache"],
 )
 def test_nothing_is_trimmed_where_it_would_not_help(rig, limit):
     minutes_under(rig, limit(), trimWhenThrottled=True)
