@@ -10,7 +10,7 @@ from dsh_coordinator.pacing import known
 from dsh_coordinator.pacing.announced import read_buckets
 from dsh_coordinator.pacing.costs import CostEstimator
 from dsh_coordinator.pacing.line import Line, Ticket
-from dsh_coordinator.pacing.traffic import INPUT, MINUTE, RESERVED, Fate, Sent, ShownLimit
+from dsh_coordinator.pacing.traffic import MINUTE, Fate, Sent, ShownLimit
 from dsh_coordinator.settings import CoordinatorSettings
 from dsh_hooks import OUTAGE_CODES, Context, Failure, Hold, Outcome, Request, bilingual
 from dsh_hooks.signals import Waiting
@@ -73,7 +73,7 @@ class Route:
         forecast = None if line.outage else line.pacer.forecast
 
         async def wait() -> None:
-            if forecast is not None and forecast.unit in (INPUT, RESERVED):
+            if forecast is not None and forecast.counts_all_input:
                 context.emit(
                     Waiting(ticket.session, "hold", context.name, reason, until, "TOKEN_LIMIT")
                 )

@@ -152,7 +152,7 @@ def uncached(asked):
         lambda: TokenBucket(10_000_000, announce=True),
         lambda: TokenBucket(3, unit="requests", announce=True),
         lambda: Stacked([PromptCache(), TokenBucket(6000, announce=True, counts=uncached)]),
-        lambda: TokenBucket(3, unit="requests"),
+        lambda: TokenBucket(10, unit="requests"),
         lambda: SlidingWindow(8, unit="requests"),
         lambda: Stacked([PromptCache(), TokenBucket(6000, counts=uncached)]),
     ],

@@ -12,7 +12,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from dsh_coordinator.pacing.candidates import Array, History, Limits, candidates
-from dsh_coordinator.pacing.traffic import Cost, ShownLimit
+from dsh_coordinator.pacing.traffic import Cost, ShownLimit, Unit
 
 SAMPLE_SIZE = 100
 
@@ -60,6 +60,13 @@ class Belief:
     def doubt(self) -> float:
         """The chance that there is no limit."""
         return sum(int(np.isinf(each.size).sum()) for each in self.samples) / SAMPLE_SIZE
+
+    def chance_of(self, *units: Unit) -> float:
+        """That the limit counts in one of these."""
+        counts = (
+            np.isin(each.limits.unit, units) & np.isfinite(each.size) for each in self.samples
+        )
+        return sum(int(each.sum()) for each in counts) / SAMPLE_SIZE
 
     def waits(self, history: History, cost: Cost, to_spare: bool) -> Array:
         """How long after the last request waiting has done all it can, under each limit drawn."""

@@ -6,7 +6,16 @@ import numpy as np
 
 from dsh_coordinator.pacing.belief import LEAK, Belief, form_belief
 from dsh_coordinator.pacing.candidates import Array, History
-from dsh_coordinator.pacing.traffic import MINUTE, Cost, Sent, Traffic
+from dsh_coordinator.pacing.traffic import (
+    INPUT,
+    MINUTE,
+    REQUESTS,
+    RESERVED,
+    UNCACHED,
+    Cost,
+    Sent,
+    Traffic,
+)
 
 FIRST, OLDER, RECENT = 30, 40, 90
 """How many requests a belief rests on: before the first refusal, near older ones, and the latest.
@@ -15,6 +24,7 @@ Paced requests are so even that many limits fit them, so the first, which were n
 """
 MOST_DOUBT = 0.2
 """Above this chance that there is no limit, nothing is held."""
+UNLIKELY = 0.05
 LONGEST_WAIT, ROUNDING = 60 * MINUTE, 0.001
 MOST_LIMITS = 2
 """A route may have two, such as a rate and a cap."""
@@ -33,6 +43,9 @@ class Forecast:
         kinds, units, self.shown = zip(*(each.likeliest() for each in beliefs), strict=True)
         self.patience: float = min(kind.patience for kind in kinds)
         self.unit: int = units[0]
+        rivals = beliefs[0].chance_of(REQUESTS, UNCACHED)
+        self.counts_all_input = self.unit in (INPUT, RESERVED) and rivals < UNLIKELY
+        """So a shorter history would be served sooner."""
         self.rate: float = max(self.shown[0].limit, 1) / (self.shown[0].seconds or MINUTE)
 
     def _waits(self, cost: Cost, to_spare: bool = True) -> Array:
