@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from attrs import evolve, frozen
+from threadpoolctl import ThreadpoolController
 
 from dsh_coordinator.pacing.candidates import Array, History, Limits, candidates
 from dsh_coordinator.pacing.traffic import Cost, ShownLimit, Unit
@@ -37,6 +38,7 @@ _PRIOR = np.array([BLURS[blur] * NOISES[noise] for blur, noise in zip(_BLUR, _NO
 _REFUSAL = _NOISE + (1 - LEAK - _NOISE) * (1 + np.tanh((LEVELS[:, None] - _SIZE) / _BLUR / 2)) / 2
 _LOG_CHANCE = np.log(np.vstack([1 - _REFUSAL, _REFUSAL]))
 """Of a pass and then of a refusal at each level, under each size, blur and noise."""
+_THREADS = ThreadpoolController()
 
 
 class Sample(NamedTuple):
@@ -99,7 +101,9 @@ def form_belief(history: History, rows: Array) -> Belief:
     load = np.vstack([_loads(each, history, rows) for each in kinds]) / scale[:, None]
     refused = history.refused[rows]
     top = load[:, ~refused].max(axis=1, initial=0)
-    score = _count_levels(load - top[:, None], refused) @ _LOG_CHANCE
+    # numpy would keep every core spinning for long after this small product is done.
+    with _THREADS.limit(limits=1, user_api="blas"):
+        score = _count_levels(load - top[:, None], refused) @ _LOG_CHANCE
 
     starts = np.cumsum([0, *map(len, priors)])
     places = [slice(*ends) for ends in pairwise(starts)]
