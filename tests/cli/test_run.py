@@ -68,6 +68,7 @@ def test_a_wrong_key_stops_after_one_request_and_is_not_repeated(machine):
     assert machine.environment["DEEPSEEK_API_KEY"] not in done.stderr
 
 
+@pytest.mark.slow
 def test_tasks_run_together_on_a_relay_and_one_that_gives_up_fails_the_run(machine):
     (machine.home / "cordis.patch.yml").write_text(json.dumps(provider_rows(machine.url)))
     machine.provider.rule = lambda call: Status(400, "no") if "坏" in call.conversation else None
@@ -187,6 +188,7 @@ def test_a_missing_extra_names_the_remedy(command):
     assert done.stderr.count("\n") == 1
 
 
+@pytest.mark.slow
 def test_the_demo_fails_without_us_finishes_with_us_and_leaves_the_home_alone(machine):
     done = machine.cli("demo")
     outcome = next(line for line in done.stdout.splitlines() if "Outcome" in line)

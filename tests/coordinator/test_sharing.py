@@ -85,6 +85,7 @@ def test_only_processes_of_one_account_share_a_providers_trouble(rig, mocker, ac
     assert rig.wait(scene()) == (shared, shared)
 
 
+@pytest.mark.slow
 def test_a_limit_at_one_relay_holds_nobody_at_another_of_the_same_name(machine):
     machine.provider.rule = lambda call: Status(429)
     with machine.spawn("run", "One.", "Two.") as limited, scratch_machine() as healthy:
@@ -213,6 +214,7 @@ def test_a_frozen_store_blocks_neither_the_loop_nor_a_migration(tmp_path, redis,
     assert redis.PASSWORD not in caplog.text
 
 
+@pytest.mark.slow
 def test_killing_a_process_and_then_redis_strands_nobody(machine, redis):
     (machine.home / "migrate-on-429.json").write_text(json.dumps({"storeUrl": redis.url}))
     provider = machine.provider

@@ -76,6 +76,7 @@ def test_a_lone_session_outlasts_refusals_that_are_charged():
     assert result.seconds <= 1.25 * floor(result, work, limit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [3, 1 / 3])
 def test_a_limit_that_rises_or_falls_is_followed(factor):
     limit = TokenBucket(200_000, burst=60_000)

@@ -104,6 +104,7 @@ def test_killing_the_host_around_a_handoff_in_place_loses_and_repeats_nothing(ma
     assert len(reopen_all(machine)) == 1
 
 
+@pytest.mark.slow
 def test_killing_the_host_in_a_backoff_keeps_the_wait_and_the_task(machine):
     machine.provider.script(None, Status(429, "slow", {"retry-after": "3"}), Cut())
     with machine.spawn("run", file_task("a", 2)) as process:
@@ -134,6 +135,7 @@ def test_with_a_host_that_cannot_start_dsh_behaves_as_stock_and_says_so_once(mac
     assert said.count("the Python host is not running") == 1
 
 
+@pytest.mark.slow
 def test_a_hung_host_is_replaced_and_the_turn_goes_on(machine):
     hang = "import time\nfrom dsh_hooks import hookimpl\n"
     hang += "@hookimpl(tryfirst=True)\ndef agent_request_error(): time.sleep(600)"

@@ -100,6 +100,7 @@ def test_before_the_successor_has_logged_the_handoff_it_is_rolled_back(rig, mach
     assert machine.provider.written + rig.provider.written == steps("a", 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", ["copied", "emptied"])
 def test_once_the_successor_has_the_handoff_it_alone_has_the_queue(rig, machine, moment):
     machine.provider.latency = lambda call: 30 * ("Handoff" in call.conversation)

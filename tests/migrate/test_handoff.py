@@ -50,6 +50,7 @@ def test_dshs_todo_list_is_carried_and_its_rules_stay_in_force(rig, start, migra
     assert {call.conversation.count("hum quietly") for call in rig.provider.calls} == {1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("awaited", [False, True], ids=["new sessions", "in place"])
 @pytest.mark.harness
 def test_generation_20_has_the_users_words_once_and_verbatim(rig, start, migrations, awaited):
