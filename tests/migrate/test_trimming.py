@@ -13,8 +13,8 @@ from dsh_hooks.signals import Remedied
 from dsh_hooks.testing import (
     Answer,
     PromptCache,
-    SlidingWindow,
     SizeLimit,
+    SlidingWindow,
     Stacked,
     TokenBucket,
     ToolCall,
