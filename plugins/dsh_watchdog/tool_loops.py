@@ -13,6 +13,8 @@ STOP_AFTER = 40
 REQUESTS_AFTER_TELLING = 2
 SHORTEST_WAIT = 0.1
 SLOW_CALL = 10
+NEAR_REPEAT = 0.1
+"""What a repeat counts for if only a time or an id has changed, which may be what it was for."""
 # The model words these afresh each time, and they change nothing that a tool does.
 _COMMENTS = ("description", "justification")
 _WAITS = (
@@ -26,6 +28,7 @@ _INCIDENTAL = (
     r"|\b1[6-9]\d{8}(?:\d{3}|\d{9}|\.\d+)\b|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})"
 )
 _COMMAND_FAILED = r"exit code:? -?[1-9]|timed out"
+_BAD_NEWS = rf"(?i){_COMMAND_FAILED}|\bfailed|\berror\b|denied|not found|失败"
 
 
 @define
@@ -35,31 +38,32 @@ class ToolLoop:
     So a cycle of any length counts from its third round, and to read old files again does not.
     """
 
-    repeats: int = 0
+    repeats: float = 0
     cycle: set[int] = Factory(set)
     """The different calls among the repeats."""
     requests_since_told: int | None = None
     last: ToolUse | None = None
-    _known: dict[int, None] = Factory(dict)
-    """Oldest first."""
+    _known: dict[int, int] = Factory(dict)
+    """The hash of each call's latest result, oldest call first."""
     _since_news: set[int] = Factory(set)
     """The calls that were made since the last new one."""
 
     def add(self, use: ToolUse) -> None:
-        key = _key(use)
+        key, result = _key(use), hash(use.result)
         if key not in self._known or _waited(use):
             self.repeats, self.requests_since_told = 0, None
             self.cycle.clear()
             self._since_news.clear()
-            self._known[key] = None
-            if len(self._known) > LONGEST_CYCLE:
+            if len(self._known) >= LONGEST_CYCLE and key not in self._known:
                 del self._known[next(iter(self._known))]
         elif key in self._since_news:
-            self.repeats += 1
+            same = result == self._known[key] or use.failed or re.search(_BAD_NEWS, use.result)
+            self.repeats += 1 if same else NEAR_REPEAT
             self.last = use
             self.cycle.add(key)
         else:
             self._since_news.add(key)
+        self._known[key] = result
 
     @property
     def needs_telling(self) -> bool:

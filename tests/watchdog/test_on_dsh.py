@@ -12,6 +12,7 @@ from dsh_hooks.testing import Answer, Endless, Stall, Status, ToolCall, file_tas
 from support import ALL, eventually, reopen_all, sdk
 
 FIRST, SECOND = "The first part 🙂 of it, ", "the second part of it, "
+TIMED = "seq 500; date +%T.%N"
 THOUGHT = Answer(reasoning="Hm.", signature="c2ln")
 DELEGATE = Answer("", (ToolCall("subagent", {"description": "tell", "prompt": "Tell."}),))
 LOOK = ToolCall("read", {"file_path": "missing.txt"})
@@ -155,7 +156,7 @@ def test_an_overload_passed_off_as_text_is_waited_out(rig, relay):
 @pytest.mark.parametrize(
     ("make_call", "most"),
     [
-        (lambda n: ToolCall("bash", {"command": "seq 500; date +%T.%N", "description": "a"}), 45),
+        (lambda n: ToolCall("bash", {"command": f"{TIMED}; false", "description": "a"}), 45),
         (lambda n: ToolCall("read", {"file_path": f"missing-{n % 20}.txt"}), 60),
         (lambda n: ToolCall("no_such_tool", {"attempt": n}), 45),
     ],
@@ -169,6 +170,17 @@ def test_a_loop_in_disguise_is_told_and_stopped(rig, make_call, most):
     assert "in a loop" in rig.run().end.failure.message
     assert len(calls) <= most
     assert "Stop repeating" in calls[-1].conversation
+
+
+@pytest.mark.slow
+@pytest.mark.harness("dsh")
+def test_a_poll_whose_result_is_the_time_is_left_alone(rig):
+    rig.environment["DSH_PERMISSION_MODE"] = "danger-full-access"
+    calls = rig.start("watchdog").provider.calls
+    poll = ToolCall("bash", {"command": TIMED, "description": "a"})
+    rig.provider.model = lambda call: Answer("Done.", (poll,) * (len(calls) < 70))
+    assert rig.run().finished
+    assert "Stop repeating" not in calls[-1].conversation
 
 
 @pytest.mark.slow

@@ -174,6 +174,16 @@ def test_to_read_many_files_once_more_after_each_edit_is_no_loop(rig):
     assert not rig.signals(Remedied)
 
 
+def test_a_call_whose_result_changes_only_by_the_time_is_stopped_in_the_end(rig):
+    async def run_tool(tool):
+        return f"Built in 0.{len(rig.provider.calls)}s"
+
+    rig.start("watchdog").harness.run_tool = run_tool
+    calls_for_ever(rig, lambda n: [ToolCall("bash", {"command": "make"})], 500)
+    assert "in a loop" in why_it_stopped(rig)
+    assert 300 < tool_calls(rig) <= 400
+
+
 def test_a_model_that_listens_goes_on(rig):
     rig.start("watchdog").provider.model = lambda call: (
         Answer("It is missing.")
@@ -192,6 +202,8 @@ def test_a_model_that_listens_goes_on(rig):
         ("cat big", 0, "x" * 900 + "{n}" + "x" * 900, False),
         ("du -b part", 0, "17000000{n:02} part", False),
         ("cat status", 0, "10:15:{n:02} {n} of 90 done in 0.{n}s", False),
+        ("date +%s%N", 0, "17990000000000000{n:02}", False),
+        ("uuidgen", 0, "123e4567-e89b-12d3-a456-4266141740{n:02}", False),
         ("cat status", 0, "2027-01-04T10:15:{n:02}.123Z not found", True),
         ("pytest", 1, "x" * 900 + "\n1 failed in 0.{n:02}s", True),
         ("curl api", 0, "denied, request 123e4567-e89b-12d3-a456-4266141740{n:02}", True),
@@ -205,6 +217,8 @@ def test_a_model_that_listens_goes_on(rig):
         "changes-in-the-middle",
         "grows",
         "changes-with-the-time",
+        "asks-the-time",
+        "makes-ids",
         "only-the-time",
         "only-the-duration",
         "only-an-id",
