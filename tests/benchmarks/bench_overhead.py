@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 from pathlib import Path
 from random import Random
-from statistics import median
+from statistics import fmean, geometric_mean, median, stdev
 from threading import Thread
 
 import click
@@ -140,17 +140,21 @@ def read_streams(url, contenders, order):
 def long_stream(streams):
     """One dsh process can be steadily faster than its twin, so each is replaced now and then."""
     contenders = {"stock dsh": None, "stock dsh again": None, "dsh-hooks": row()}
-    costs, order = {name: [] for name in contenders}, Random(0)
+    starts, order = [], Random(0)
     with serving(long_response()) as url:
-        while len(costs["stock dsh"]) < streams:
-            for name, more in read_streams(url, contenders, order).items():
-                costs[name] += more
-    for name, own in costs.items():
-        rounds = list(zip(own, costs["stock dsh"], strict=True))
-        wall, cpu = (median(column) for column in zip(*own, strict=True))
-        ratios = [median(one[at] / stock[at] for one, stock in rounds) for at in (0, 1)]
-        print(f"a stream of {TOKENS:,} tokens, {name}: {wall:.2f} s ", end="")
-        print(f"({ratios[0]:.3f}x), CPU {cpu:.2f} s ({ratios[1]:.3f}x)")
+        while len(starts) * STREAMS_A_START < streams:
+            starts.append(read_streams(url, contenders, order))
+    stock, again, ours = contenders
+    for at, what in enumerate(("time", "CPU time")):
+        usual = [
+            {name: median(cost[at] for cost in costs) for name, costs in start.items()}
+            for start in starts
+        ]
+        print(f"{TOKENS:,} tokens, {what} of {stock}: {median(u[stock] for u in usual):.2f} s")
+        for name, others in ((again, [stock]), (ours, [stock, again])):
+            ratios = [each[name] / fmean(each[other] for other in others) for each in usual]
+            margin = 2 * stdev(ratios) / len(ratios) ** 0.5
+            print(f"  {name}: {geometric_mean(ratios):.3f}x ± {margin:.3f}")
 
 
 @click.command()

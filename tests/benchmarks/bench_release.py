@@ -11,8 +11,8 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from statistics import median
 
-CALLS = 6000
-ROUNDS = 7
+CALLS = 3000
+ROUNDS = 31
 IN_BOTH = ("coordinator", "migrate-on-429", "reconnect")
 
 
@@ -58,14 +58,12 @@ def main():
             runs[name].append(
                 json.loads(subprocess.check_output(command, env=os.environ | environment))
             )
-    best = {
-        name: [min(column) for column in zip(*each, strict=True)] for name, each in runs.items()
-    }
-    for name, (decision, healthy) in best.items():
-        print(
-            f"{name}: a decision {decision:.1f} µs ({decision / best['0.1.0'][0]:.2f}x), ", end=""
-        )
-        print(f"a healthy request {healthy:.1f} µs ({healthy / best['0.1.0'][1]:.2f}x)")
+    # The machine's speed drifts, so each run is compared with that of 0.1.0 in the same round.
+    for name, own in runs.items():
+        rounds = list(zip(own, runs["0.1.0"], strict=True))
+        for at, what in enumerate(("a decision", "a healthy request")):
+            ratio = median(new[at] / old[at] for new, old in rounds)
+            print(f"{name}: {what} {median(each[at] for each in own):.1f} µs ({ratio:.2f}x)")
 
 
 if __name__ == "__main__":
