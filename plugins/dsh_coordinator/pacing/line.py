@@ -30,6 +30,7 @@ FRONT = 86_400.0
 YIELD_FACTOR, LONGEST_YIELD = 8, 5 * MINUTE
 """A large request lets small ones pass for as long as the route would need for eight like it."""
 BRIEF_OUTAGE = 5.0
+MOST_TURNS_WASTED = 5
 _numbers = count()
 by_rank = attrgetter("rank")
 
@@ -72,6 +73,8 @@ class Line:
         self._sleepers = Sleepers(wake)
         self._waiting_paid_at = -math.inf
         """When a step that had failed last succeeded."""
+        self._turns_wasted = 0
+        """Refusals of uncached requests that had kept their place, since one was last served."""
 
     @property
     def idle(self) -> bool:
@@ -268,6 +271,7 @@ class Line:
             step = self._steps.pop(sent.session, None)
             if step and step.failures and fate == "served":
                 self._waiting_paid_at = now
+                self._turns_wasted *= step.kept_rank is None
                 step.served()
                 self._sleepers.wake(now, limited=True, blamed=step.own_fault)
         self.traffic.ended(sent)
@@ -278,15 +282,26 @@ class Line:
         step = self._steps.setdefault(sent.session, Step(sent.cost))
         was_own_fault = step.own_fault
         step.failed(sent, self.traffic)
-        if step.was_refused_after_a_rest(self.traffic):
-            # No limit by the minute explains that, and so none does for requests as large.
+        if step.was_refused_after_a_rest(self.traffic) or self._wastes_turns(step):
+            # No limit explains that, and so none does for requests as large.
             for other in self._steps.values():
-                if other.failures and other.cost.input >= 0.9 * sent.cost.input:
+                as_new = other.cost.is_cold or not sent.cost.is_cold
+                if other.failures and as_new and other.cost.input >= 0.9 * sent.cost.input:
                     other.blame()
         if step.own_fault != was_own_fault:
             self.pacer.reconsider()
         # A wait of more than a minute is for a quota, which the line knows nothing of.
         step.may_be_woken = stated_wait <= MINUTE
+
+    def _wastes_turns(self, step: Step) -> bool:
+        """Room is kept for uncached requests in vain, while cached ones as long are served."""
+        if step.kept_rank is None or not step.cost.is_cold:
+            return False
+        self._turns_wasted += 1
+        served = (sent.cost for sent in self.traffic.log[-100:] if sent.fate == "served")
+        return self._turns_wasted >= MOST_TURNS_WASTED and any(
+            not cost.is_cold and 2 * cost.input >= step.cost.input for cost in served
+        )
 
     def learn(self, failures: list[Sent]) -> None:
         """Take in the failures that have just become known, oldest first."""

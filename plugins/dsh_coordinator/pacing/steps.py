@@ -86,7 +86,7 @@ class Step:
 
 def _is_as_large(cost: Cost, failed: Cost) -> bool:
     """Roughly. The cache is left aside for a session that has never got a request into it."""
-    same_news = failed.uncached == failed.input or 2 * cost.uncached >= failed.uncached
+    same_news = failed.is_cold or 2 * cost.uncached >= failed.uncached
     return same_news and 2 * cost.input >= failed.input
 
 

@@ -36,6 +36,11 @@ class Cost(NamedTuple):
     """The input and `max_tokens`."""
     output: int
 
+    @property
+    def is_cold(self) -> bool:
+        """None of its input is in the provider's cache."""
+        return self.uncached == self.input
+
 
 Unit: TypeAlias = int
 """An index into a `Cost`."""
