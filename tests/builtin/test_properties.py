@@ -4,7 +4,7 @@ import json
 import math
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from dsh_hooks import Failure, Response, converter
@@ -58,6 +58,7 @@ def read(response):
 
 
 @given(responses)
+@example(Response(300, {}, ""))
 def test_any_response_gives_a_failure_that_can_be_acted_on(response):
     failure = read(response)
     assert failure.retry_after is None or 0 < failure.retry_after <= waits.LONGEST_WAIT

@@ -57,6 +57,7 @@ def refine(
         failure = evolve(failure, message=connection_message(failure))
     if response and (misdirected := _not_a_provider(response, headers)):
         code = "WEB_PAGE" if status < 300 else f"HTTP_{status}"
+        failure = evolve(failure, evidence=(*failure.evidence, misdirected))
         return evolve(failure, code=code, message=misdirected, status=status, billed=False)
     report = _report(failure, response)
     verdict = _by_users_rule(rules, failure, report or Report([failure.message]), status, provider)
