@@ -159,7 +159,12 @@ def long_stream(streams):
 
 @click.command()
 @click.option("--only", type=click.Choice(["start", "step", "stream"]))
-@click.option("--streams", default=50, help="How many long streams each contender reads.")
+@click.option(
+    "--streams",
+    default=50,
+    type=click.IntRange(min=2 * STREAMS_A_START),
+    help="How many long streams each contender reads.",
+)
 def main(only, streams):
     if only in (None, "start"):
         start_up()
