@@ -220,7 +220,7 @@ class Hooks:
         """Called when the plugins change. Return routes for dsh to serve behind its login."""
 
     @hookspec
-    def cli_commands(self) -> "Sequence[click.Command] | None":
+    def cli_commands(self) -> Sequence[click.Command] | None:
         """Called when `dsh-hooks` is given a subcommand that is not its own, or none.
 
         Return click commands. The plugin is loaded for them, but not started.

@@ -16,7 +16,7 @@ def check_out(folder):
         archive = subprocess.run(
             ["git", "archive", COMMIT], cwd=ROOT, capture_output=True, check=True
         )
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return False
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")

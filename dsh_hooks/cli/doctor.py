@@ -125,7 +125,7 @@ def _bundle(profile: str, folder: Path) -> Finding:
     plugin = f"the dsh plugin in profile {profile}"
     try:
         theirs, ours = bridge_version(folder), bridge_version(BRIDGE.parent)
-    except (OSError, ValueError, KeyError):
+    except OSError, ValueError, KeyError:
         return Finding("FAIL", f"{plugin} is gone from {folder}; add it again")
     if theirs != ours:
         return Finding("FAIL", f"{plugin} is version {theirs}, not {ours}; add it again")

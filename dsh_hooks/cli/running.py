@@ -3,7 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -11,11 +11,10 @@ from dsh_hooks.dsh.runtime import DshError
 from dsh_hooks.model.secrets import redact
 from dsh_hooks.model.text import printable
 
-T = TypeVar("T")
 INTERRUPTED = 130
 
 
-def run_async(work: Coroutine[Any, Any, T]) -> T:
+def run_async[T](work: Coroutine[Any, Any, T]) -> T:
     """Run to the end. A closed terminal, or being told to terminate, acts as Ctrl-C does."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for name in {"SIGTERM", "SIGHUP"} & signal.Signals.__members__.keys():

@@ -72,7 +72,7 @@ def _serve(arguments: list[str], environment: dict[str, str]) -> int:
             dsh.terminate()
         try:
             dsh.wait(SHUTDOWN_TIMEOUT)
-        except (subprocess.TimeoutExpired, KeyboardInterrupt):
+        except subprocess.TimeoutExpired, KeyboardInterrupt:
             kill_tree(dsh.pid)
             dsh.wait()
         return INTERRUPTED

@@ -29,7 +29,7 @@ def queued_message(facts: Facts) -> Message:
 def _arguments(written: str) -> dict[str, str]:
     try:
         given = json.loads(written).items()
-    except (ValueError, AttributeError, RecursionError):
+    except ValueError, AttributeError, RecursionError:
         return {"arguments": written}
     return {
         name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

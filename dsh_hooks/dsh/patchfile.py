@@ -26,7 +26,7 @@ class PatchError(Exception):
     """A patch file cannot be understood, and was left alone."""
 
 
-def _child(node: "Node | None", key: str) -> Any:
+def _child(node: Node | None, key: str) -> Any:
     pairs = node.value if node is not None and node.id == "mapping" else []  # type: ignore[attr-defined]
     return next((value for name, value in pairs if name.value == key), None)
 
@@ -86,14 +86,14 @@ class PatchFile:
             raise PatchError(f"{self.path} must be a YAML list of mappings; it was left alone")
 
     @property
-    def _entries(self) -> "list[MappingNode]":
+    def _entries(self) -> list[MappingNode]:
         return list(self._root.value) if self._root is not None else []
 
     @property
     def entries(self) -> list[dict[str, Any]]:
         return [_plain(entry) for entry in self._entries]
 
-    def _ours(self) -> "Iterator[tuple[MappingNode, SequenceNode, MappingNode]]":
+    def _ours(self) -> Iterator[tuple[MappingNode, SequenceNode, MappingNode]]:
         """Each copy of our row, as its entry, that entry's `insert` list, and the row."""
         for entry in self._entries:
             rows = _child(entry, "insert")

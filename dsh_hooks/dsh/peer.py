@@ -73,7 +73,7 @@ class Peer(asyncio.Protocol):
         try:
             message, _ = _decode(line)
             number, method = message.get("id"), message.get("method")
-        except (ValueError, AttributeError):
+        except ValueError, AttributeError:
             log.warning("dsh printed: %s", line)
             return
         if method is None:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from random import Random
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from attrs import Factory, define
 
@@ -19,12 +19,9 @@ from dsh_hooks.model.secrets import redact
 from dsh_hooks.model.text import printable
 from dsh_hooks.settings.store import PluginSettings
 
-Settings = TypeVar("Settings")
-Event = TypeVar("Event")
-
 
 @define(eq=False, kw_only=True, slots=False, repr=False)
-class PluginContext(Generic[Settings]):
+class PluginContext[Settings]:
     """Implements `Context`, which documents it, and keeps what must end with the plugin."""
 
     name: str
@@ -58,7 +55,7 @@ class PluginContext(Generic[Settings]):
             self._activity.track(session_id, task)
         return task
 
-    def on(self, kind: type[Event], receiver: Callable[[Event], object]) -> None:
+    def on[Event](self, kind: type[Event], receiver: Callable[[Event], object]) -> None:
         def guarded(event: object) -> None:
             self.guard.call(f"a receiver of {kind.__name__}", receiver, event)
 

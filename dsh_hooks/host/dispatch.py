@@ -7,7 +7,7 @@ one plugin's fault must not end the call for the others.
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from attrs import evolve, frozen
 from pluggy import HookImpl
@@ -17,8 +17,8 @@ from dsh_hooks.host.context import PluginContext
 from dsh_hooks.host.guard import FAULTS
 from dsh_hooks.model.decisions import Defer, Rest
 
-Arguments: TypeAlias = Mapping[str, Any]
-OpenWrapper: TypeAlias = Generator[None, Any, Any]
+type Arguments = Mapping[str, Any]
+type OpenWrapper = Generator[None, Any, Any]
 
 
 @frozen
@@ -30,7 +30,7 @@ class Asked:
     answer: object
 
 
-Tracer: TypeAlias = Callable[[Asked], object]
+type Tracer = Callable[[Asked], object]
 
 
 def _caller(impl: HookImpl, context: PluginContext[Any]) -> Callable[[Arguments], Any]:

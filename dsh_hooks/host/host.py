@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from random import Random
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from attrs import evolve
 from blinker import Signal
@@ -53,7 +53,7 @@ REFUSED_CODE = "ABORTED_BY_PLUGIN"
 SETTINGS_CHECK_INTERVAL = 0.1
 LONGEST_DEADLINE = 86_400
 MAX_MESSAGE_LENGTH = 4000
-Held: TypeAlias = Callable[[], Awaitable[None]]
+type Held = Callable[[], Awaitable[None]]
 """Call and await it for the rest of an admission."""
 
 

@@ -15,7 +15,7 @@ from dsh_hooks.host.loading import PluginRefused
 class ChainCaller(pluggy.HookCaller):
     """Calls one of our own hooks. It keeps its chain, where pluggy's copies a list at each call."""
 
-    def __init__(self, name: str, manager: "PluginManager") -> None:
+    def __init__(self, name: str, manager: PluginManager) -> None:
         super().__init__(name, manager._hookexec)
         self.chain: Chain | None = None
         self._manager = manager

@@ -4,7 +4,6 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from itertools import count
-from typing import TypeVar
 from uuid import uuid4
 
 from attrs import evolve
@@ -33,7 +32,6 @@ from dsh_hooks.model.values import (
     TurnEnd,
 )
 
-T = TypeVar("T")
 PAGE_SIZE = 2000
 DEFAULT_MAX_TOKENS = 2048
 
@@ -127,7 +125,7 @@ class LocalHarness(ABC):
         tokens = len(prompt.encode(errors="replace")) // 4 + 1
         return evolve(request, tokens=tokens, max_tokens=max_tokens, purpose=purpose)
 
-    async def attempt(
+    async def attempt[T](
         self, request: Request, send: Callable[[], Awaitable[tuple[T, Outcome]]]
     ) -> T:
         """Admit, send and report one request. A failed outcome raises `RequestFailed`."""

@@ -25,8 +25,8 @@ class LocalSession:
     config: RequestConfig
     cwd: str | None = None
     permissions: str | None = None
-    parent: "LocalSession | None" = None
-    children: "list[LocalSession]" = field(factory=list)
+    parent: LocalSession | None = None
+    children: list[LocalSession] = field(factory=list)
     entries: list[Entry] = field(factory=list)
     visible_from: int = 0
     queue: list[Message] = field(factory=list)
@@ -35,7 +35,7 @@ class LocalSession:
     last_end: TurnEnd | None = None
     last_config: RequestConfig | None = None
     last_request: Request | None = None
-    successor: "LocalSession | None" = None
+    successor: LocalSession | None = None
     driver: asyncio.Task[None] | None = None
     suspended: bool = False
     wake_wanted: bool = False
@@ -59,7 +59,7 @@ class LocalSession:
             for at, entry in enumerate(self.entries[self.visible_from :], self.visible_from)
         }
 
-    def family(self) -> "list[LocalSession]":
+    def family(self) -> list[LocalSession]:
         return [self, *(member for child in self.children for member in child.family())]
 
     def add_message(self, message: Message) -> None:

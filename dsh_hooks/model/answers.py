@@ -1,14 +1,14 @@
 """Bounded samples of what a model writes and what its tools return."""
 
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from attrs import field, frozen
 from attrs.validators import and_, instance_of, min_len
 
 from dsh_hooks.model.values import Failure
 
-Part: TypeAlias = Literal["reasoning", "text", "arguments"]
+type Part = Literal["reasoning", "text", "arguments"]
 
 # The bridge has the same four numbers.
 SAMPLE_INTERVAL = 2

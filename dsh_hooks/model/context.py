@@ -6,15 +6,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from random import Random
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from dsh_hooks.model.clock import Clock
 from dsh_hooks.model.decisions import Postpone
 from dsh_hooks.model.harness import Harness
 from dsh_hooks.model.values import Action, Failure, Response
-
-Settings = TypeVar("Settings", covariant=True)
-Event = TypeVar("Event")
 
 
 class SavedSettings(Protocol):
@@ -67,7 +64,7 @@ class HostServices(Protocol):
         """Every plugin's `plugin_status`, merged."""
 
 
-class Context(Protocol[Settings]):
+class Context[Settings](Protocol):
     """One plugin's settings, and its way to the host. It lasts until the plugin is stopped."""
 
     name: str
@@ -89,7 +86,7 @@ class Context(Protocol[Settings]):
     ) -> asyncio.Task[Any]:
         """Run `work()` in the background. Its session is not settled until it ends."""
 
-    def on(self, kind: type[Event], receiver: Callable[[Event], object]) -> None:
+    def on[Event](self, kind: type[Event], receiver: Callable[[Event], object]) -> None:
         """Receive each signal of one kind, such as those in `dsh_hooks.signals`."""
 
     def emit(self, event: object) -> None:

@@ -1,7 +1,6 @@
 """What hooks answer."""
 
 from collections.abc import Awaitable, Callable
-from typing import Generic, TypeAlias, TypeVar
 
 from attrs import field, frozen
 from attrs.validators import and_, ge, instance_of, is_callable, lt, optional
@@ -52,15 +51,15 @@ class Hold:
     by: str = field(default="", kw_only=True, eq=False)
 
 
-Decision: TypeAlias = Retry | Stop
-Answer = TypeVar("Answer")
+# Not a `type` statement, so that plugins can pass it to `isinstance`.
+Decision = Retry | Stop
 
-Rest: TypeAlias = Callable[[], Awaitable[Answer | None]]
+type Rest[Answer] = Callable[[], Awaitable[Answer | None]]
 """Asks the rest of the chain. It is asked once, however often this is called."""
 
 
 @frozen
-class Defer(Generic[Answer]):
+class Defer[Answer]:
     """Decide after `await work(rest)`. If that gives `None`, the rest of the chain decides."""
 
     work: Callable[[Rest[Answer]], Awaitable[Answer | None]] = field(validator=is_callable())

@@ -53,5 +53,5 @@ def moment_of(value: str) -> float | None:
             return moment.timestamp() if moment.tzinfo else None
         moment = parsedate_to_datetime(value)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None

@@ -1,11 +1,11 @@
 """Sending a refused request again with one thing changed, to learn why it is refused."""
 
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from attrs import field, frozen
 
-Mend: TypeAlias = Literal["characters", "reasoning", "images", "calls", "content"]
+Mend = Literal["characters", "reasoning", "images", "calls", "content"]
 """What is done to one item of a request, gentlest first.
 
 Broken `characters` are replaced; `reasoning` or `images` are left out; tool `calls` and their

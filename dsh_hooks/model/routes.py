@@ -15,7 +15,7 @@ class Reply:
     status: int = 200
 
     @classmethod
-    def error(cls, status: int, message: str) -> "Reply":
+    def error(cls, status: int, message: str) -> Reply:
         return cls({"ok": False, "error": message}, status)
 
 

@@ -3,9 +3,8 @@
 import functools
 import re
 from collections.abc import Callable
-from typing import Concatenate, ParamSpec
+from typing import Concatenate
 
-P = ParamSpec("P")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]+")
 
 
@@ -35,7 +34,7 @@ def chinese(text: str) -> str:
     return text.zh if isinstance(text, Bilingual) else text
 
 
-def in_both_languages(
+def in_both_languages[**P](
     change: Callable[Concatenate[str, P], str],
 ) -> Callable[Concatenate[str, P], str]:
     """Makes a function on text change the Chinese of bilingual text too."""

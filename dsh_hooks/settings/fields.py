@@ -5,14 +5,13 @@ import types
 import typing
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import attrs
 
 from dsh_hooks.model.text import bilingual, chinese
 from dsh_hooks.model.wire import camel_case
 
-T = TypeVar("T")
 Text = str | tuple[str, str]
 """English, or English and Chinese."""
 
@@ -54,7 +53,7 @@ class SettingsError(ValueError):
         super().__init__("; ".join(self.messages))
 
 
-def setting(
+def setting[T](
     default: T,
     label: Text,
     help: Text = "",
@@ -128,7 +127,7 @@ class Field:
 
     @property
     def nullable(self) -> bool:
-        is_union = typing.get_origin(self.type) in (types.UnionType, typing.Union)
+        is_union = isinstance(self.type, types.UnionType)
         return is_union and typing.get_args(self.type)[1:] == (types.NoneType,)
 
     @property
@@ -141,7 +140,7 @@ class Field:
         return typing.get_args(self.value_type) if is_literal(self.value_type) else ()
 
     @property
-    def columns(self) -> "tuple[Field, ...]":
+    def columns(self) -> tuple[Field, ...]:
         """The fields of each item, if this is a list of objects."""
         item = item_type(self.value_type)
         return fields_of(item) if isinstance(item, type) and attrs.has(item) else ()
@@ -179,19 +178,36 @@ class Field:
         return bilingual(*words, noun=_NOUNS[self.kind], low=self.minimum, high=self.maximum)
 
 
+def _spelled_out(hint: Any, bound: Mapping[Any, Any], outer: tuple[Any, ...] = ()) -> Any:
+    """A type with each name from a `type` statement replaced by what it stands for."""
+    if isinstance(hint, typing.TypeVar):
+        return bound.get(hint, hint)
+    origin: Any = typing.get_origin(hint) or hint
+    given = typing.get_args(hint)
+    arguments = tuple(_spelled_out(each, bound, outer) for each in given)
+    if isinstance(origin, typing.TypeAliasType) and origin not in outer:
+        bound = dict(zip(origin.__type_params__, arguments, strict=False))
+        return _spelled_out(origin.__value__, bound, (*outer, origin))
+    return hint if arguments == given else origin[arguments]
+
+
+def _hints(cls: type) -> dict[str, Any]:
+    return {name: _spelled_out(hint, {}) for name, hint in typing.get_type_hints(cls).items()}
+
+
 def _holds_secret(kind: Any, outer: tuple[Any, ...] = ()) -> bool:
     """Whether a list or an object has a secret somewhere inside, which makes all of it one."""
     inner = typing.get_args(kind)
     if isinstance(kind, type) and attrs.has(kind) and kind not in outer:
         if any(field.metadata.get(_METADATA, {}).get("secret") for field in attrs.fields(kind)):
             return True
-        inner = tuple(typing.get_type_hints(kind).values())
+        inner = tuple(_hints(kind).values())
     return any(_holds_secret(each, (*outer, kind)) for each in inner)
 
 
 @cache
 def fields_of(cls: type) -> tuple[Field, ...]:
-    hints = typing.get_type_hints(cls)
+    hints = _hints(cls)
     return tuple(
         Field(
             field.name,

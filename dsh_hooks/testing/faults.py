@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from attrs import field, frozen, validators
 
@@ -82,5 +82,5 @@ class Endless:
     seconds: float = 3600
 
 
-Fault: TypeAlias = Status | Reset | Cut | Garbled | StreamError | Empty | Stall | Endless | Answer
+Fault = Status | Reset | Cut | Garbled | StreamError | Empty | Stall | Endless | Answer
 """An `Answer` as a fault is sent in place of the model's."""

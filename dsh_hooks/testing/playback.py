@@ -4,7 +4,7 @@ The server writes the steps in a wire format, and the in-memory harness reads th
 """
 
 from collections.abc import Iterator
-from typing import Literal, TypeAlias
+from typing import Literal
 from uuid import uuid4
 
 from attrs import evolve, frozen
@@ -14,7 +14,7 @@ from dsh_hooks.testing.faults import Cut, Empty, Endless, Garbled, Stall, Stream
 from dsh_hooks.testing.model import Call
 from dsh_hooks.testing.provider import Provider
 
-Part: TypeAlias = Literal["reasoning", "text", "arguments"]
+type Part = Literal["reasoning", "text", "arguments"]
 
 
 @frozen
@@ -57,7 +57,7 @@ class Finish:
     usage: Usage | None
 
 
-Step: TypeAlias = Pause | Begin | Block | Chunk | Finish | Cut | Garbled | StreamError
+type Step = Pause | Begin | Block | Chunk | Finish | Cut | Garbled | StreamError
 OPENAI_STOPS = {"end_turn": "stop", "tool_use": "tool_calls", "max_tokens": "length"}
 _ANTHROPIC_STOPS = {theirs: ours for ours, theirs in OPENAI_STOPS.items()}
 

@@ -34,7 +34,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 @pytest.fixture
-def rig(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator["Rig"]:
+def rig(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Rig]:
     """A strict host with a simulated provider. Call `rig.start(plugins...)` first."""
     default = "dsh" if request.config.getoption("--real-dsh") else "memory"
     home = tmp_path / "dsh-home"

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from itertools import count
 from pathlib import Path
 from random import Random
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from attrs import frozen
 
@@ -23,7 +23,6 @@ from dsh_hooks.testing.clocks import VirtualClock
 from dsh_hooks.testing.memory import MemoryHarness
 from dsh_hooks.testing.provider import Provider
 
-T = TypeVar("T")
 DEFAULT_CONFIG = RequestConfig("deepseek-official", "deepseek-v4-flash", max_tokens=256_000)
 DEFAULT_POLICY = RetryPolicy()
 
@@ -112,7 +111,7 @@ class Rig(ABC):
         with self._runner:
             self.wait(self.resources.aclose())
 
-    def wait(self, work: Awaitable[T]) -> T:
+    def wait[T](self, work: Awaitable[T]) -> T:
         """Await something, such as a call to `harness`. A plugin's error is raised here."""
 
         async def bounded() -> T:
@@ -170,7 +169,7 @@ class Rig(ABC):
         """The plugin behind each retry that was scheduled."""
         return [wait.by for wait in self.signals(signals.Waiting) if wait.kind == "retry"]
 
-    def signals(self, kind: type[T]) -> list[T]:
+    def signals[T](self, kind: type[T]) -> list[T]:
         return [event for event in self.events if isinstance(event, kind)]
 
 

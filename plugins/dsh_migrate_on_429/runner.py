@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from dsh_hooks import (
     Action,
@@ -24,7 +24,7 @@ from dsh_migrate_on_429.settings import MigrateSettings
 from dsh_migrate_on_429.state import Event, Sessions
 
 SHORTEST_PAUSE = 0.05
-MigrationResult: TypeAlias = Retry | Stop | Postpone | None
+type MigrationResult = Retry | Stop | Postpone | None
 """In place, failed, put off, or moved to a new session."""
 
 

@@ -24,7 +24,7 @@ class Problem:
     may_pass: bool = False
     """It reads like a limit or an outage, which is waited out if a probe meets it too."""
 
-    def quoting(self, text: str) -> "Problem":
+    def quoting(self, text: str) -> Problem:
         quote = printable(redact(text), 300)
         return evolve(self, cause=bilingual("{a}: {b}", "{a}：{b}", a=self.cause, b=quote))
 

@@ -1,5 +1,6 @@
 """Pacing on whole fleets: one seed of each case that the benchmark measures."""
 
+from itertools import pairwise
 from random import Random
 
 import pytest
@@ -67,7 +68,7 @@ def test_small_requests_do_not_starve_large_ones():
     for name in ("large0", "large1"):
         served = [call.at for call in result.accepted if call.session_id == name]
         moments = [result.began, *served, result.began + result.seconds]
-        assert max(map(float.__sub__, moments[1:], moments)) < 420
+        assert max(later - earlier for earlier, later in pairwise(moments)) < 420
 
 
 def test_a_lone_session_outlasts_refusals_that_are_charged():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from dsh_hooks import SettingsError, bilingual, setting
 from dsh_hooks.model.text import chinese
-from dsh_hooks.settings.fields import Field
+from dsh_hooks.settings.fields import Field, fields_of
 from dsh_hooks.settings.reading import read
 from dsh_hooks.settings.store import SettingsStore
 from dsh_hooks.signals import Waiting
@@ -292,3 +292,31 @@ def test_any_values_give_valid_settings(tmp_path, row):
     assert type(value.loud) is bool
     assert value.mode in ("auto", "in-place")
     assert all(isinstance(name, str) for name in (*value.names, value.url))
+
+
+@frozen
+class Login:
+    key: str = setting("", "Key", secret=True)
+
+
+type Mode = Literal["auto", "in-place"]
+type Many[Item] = tuple[Item, ...]
+type Logins = Many[Login]
+type Tree = dict[str, Tree]
+
+
+@frozen
+class Aliased:
+    mode: Mode | None = setting(None, "Mode")
+    names: Many[str] = setting((), "Names")
+    logins: Logins = setting((), "Logins")
+    tree: Tree = setting(attrs.Factory(dict), "Tree")
+
+
+def test_a_type_statement_hides_neither_a_secret_nor_the_kind_of_a_setting(tmp_path):
+    store = SettingsStore(tmp_path, {})
+    section = store.add("aliased", Aliased)
+    store.save("aliased", {"mode": "AUTO", "names": "a, b", "logins": [{"key": "sesame"}]})
+    assert section.value == Aliased("auto", ("a", "b"), (Login("sesame"),))
+    assert "sesame" not in json.dumps(store.values("aliased"))
+    assert [field.kind for field in fields_of(Aliased)] == ["choice", "words", "rows", "json"]

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import Any, Generic, TypeVar
+from typing import Any
 from uuid import uuid4
 
 from attrs import Factory, define
@@ -33,12 +33,11 @@ from dsh_hooks import (
 from dsh_hooks_pydantic_ai import _translate as translate
 from dsh_hooks_pydantic_ai._steps import Steps, ask, classified
 
-Output = TypeVar("Output")
 DEFAULT_POLICY = RetryPolicy()
 
 
 @define
-class _Task(Generic[Output]):
+class _Task[Output]:
     """One call of `run`, which a session's successors share."""
 
     options: dict[str, Any] = Factory(dict)
@@ -47,7 +46,7 @@ class _Task(Generic[Output]):
 
 
 @define
-class _Conversation(Generic[Output]):
+class _Conversation[Output]:
     task: _Task[Output] = Factory(_Task)
     messages: list[ModelMessage] = Factory(list)
     read: int = 0
@@ -70,7 +69,7 @@ class _Conversation(Generic[Output]):
         return given or "\n\n".join(texts)
 
 
-class AgentHarness(LocalHarness, Generic[Output]):
+class AgentHarness[Output](LocalHarness):
     """`models` are those that a plugin may switch to. `policy` stands for a provider's own."""
 
     def __init__(
@@ -212,7 +211,7 @@ class AgentHarness(LocalHarness, Generic[Output]):
 
 
 @asynccontextmanager
-async def supervise(
+async def supervise[Output](
     agent: Agent[Any, Output], models: Sequence[Model | str] = (), **host_options: Any
 ) -> AsyncIterator[AgentHarness[Output]]:
     """A harness with its plugins running. `host_options` are those of `dsh_hooks.Host`."""

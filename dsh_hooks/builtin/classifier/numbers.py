@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from attrs import frozen
 
@@ -10,7 +10,7 @@ from dsh_hooks import read_rate_headers
 from dsh_hooks.builtin.classifier.report import Report
 from dsh_hooks.model.durations import DAY, HOUR, UNIT, duration
 
-Unit: TypeAlias = Literal["tokens", "requests", "concurrent"]
+type Unit = Literal["tokens", "requests", "concurrent"]
 
 _N = r"(?<![\d.a-z_])(\d{1,3}(?:,\d{3}){1,3}|\d{1,12}(?:\.\d{1,6})?)([km](?![a-z]))?(?!\d)"
 _IS = r"(?: tokens)?(?: is| of| was|为|是)?[ :=：(\"']{0,4}"

@@ -91,7 +91,7 @@ def _json(text: str) -> Any:
     try:
         # Numbers stay as they were written, so that none is too long to convert.
         return json.loads(text, parse_int=str, parse_float=str, strict=False)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

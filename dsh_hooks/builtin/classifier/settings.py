@@ -1,12 +1,12 @@
 """Users' own rules, for one relay's odd errors."""
 
-from typing import Literal, TypeAlias, cast
+from typing import Literal, cast
 
 from attrs import NOTHING, frozen
 
 from dsh_hooks import bilingual, setting
 
-Code: TypeAlias = Literal[
+type Code = Literal[
     "RATE_LIMIT",
     "QUOTA",
     "CONTEXT_WINDOW_EXCEEDED",

@@ -6,13 +6,11 @@ import time
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TypeVar
 
 import click
 
 from dsh_hooks.model.durations import DURATION, duration
 
-Command = TypeVar("Command", bound=Callable[..., object])
 _TIME_OF_DAY = ("%H:%M", "%H:%M:%S", "%I%p", "%I:%M%p")
 _TOKENS = re.compile(r"(\d{1,3}(?:[,_]\d{3}){1,3}|\d{1,12})|(\d{1,6}(?:\.\d{1,3})?) ?([km])")
 
@@ -57,7 +55,7 @@ def _in_a_writable_folder(_: object, __: object, path: Path | None) -> Path | No
     return path
 
 
-def output_options(command: Command) -> Command:
+def output_options[Command: Callable[..., object]](command: Command) -> Command:
     command = click.option(
         "--html",
         type=click.Path(dir_okay=False, writable=True, path_type=Path),
@@ -69,7 +67,7 @@ def output_options(command: Command) -> Command:
     )(command)
 
 
-def bound_options(command: Command) -> Command:
+def bound_options[Command: Callable[..., object]](command: Command) -> Command:
     command = click.option(
         "--deadline",
         type=deadline,

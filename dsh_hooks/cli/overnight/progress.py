@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from dsh_hooks.cli.overnight.follower import Follower
 from dsh_hooks.cli.overnight.words import count, say
@@ -19,7 +19,7 @@ from dsh_hooks.model.text import printable
 if TYPE_CHECKING:
     from rich.table import Table
 
-Show: TypeAlias = Callable[[str], None]
+type Show = Callable[[str], None]
 MOST_ROWS = 16
 _SESSION_ID = re.compile(r"^(session-)?[0-9a-f-]{36}(?=: )")
 
@@ -56,7 +56,7 @@ def _state(follower: Follower, task: Task) -> tuple[str, str]:
     return f"{doing}, {count(task.progress.tool_calls, 'tool call')}", "cyan"
 
 
-def _table(follower: Follower, tasks: Sequence[Task]) -> "Table":
+def _table(follower: Follower, tasks: Sequence[Task]) -> Table:
     from rich.table import Table
     from rich.text import Text
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 from attrs import Factory, define
 
@@ -13,7 +13,7 @@ from dsh_hooks.host.journal.runs import Run, Task, secret_masker
 from dsh_hooks.model.secrets import redact
 from dsh_hooks.model.text import printable
 
-Interval: TypeAlias = tuple[float, float]
+type Interval = tuple[float, float]
 TOKEN_KINDS = ("input", "cached", "output", "lost")
 WAITS = ("retry", "continue", "hold")
 KILLED = "the run was killed, or its machine went down"

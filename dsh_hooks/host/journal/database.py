@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 VERSION = 1
 LOCK_TIMEOUT = 5
@@ -30,7 +30,7 @@ TABLES = (
     "CREATE TABLE progress (run, number, progress, PRIMARY KEY (run, number))",
 )
 
-Statement: TypeAlias = tuple[str, Iterable[object]]
+type Statement = tuple[str, Iterable[object]]
 
 
 class JournalError(Exception):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from operator import attrgetter
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from attrs import define, evolve, fields
 
@@ -12,10 +12,10 @@ from dsh_hooks.host.journal.database import LOCK_TIMEOUT, Database, Statement
 from dsh_hooks.host.journal.presence import Presence
 
 MAX_ROWS = 50_000
-RecoveryKind: TypeAlias = Literal[
+type RecoveryKind = Literal[
     "retry", "continue", "hold", "migrated", "remedy", "stopped", "cooldown"
 ]
-RecoveryOutcome: TypeAlias = Literal[
+type RecoveryOutcome = Literal[
     "recovered", "migrated", "failed", "sent", "cancelled", "cut-off", "done"
 ]
 

@@ -47,7 +47,7 @@ class Presence:
         with suppress(OSError):
             self._path.unlink()
 
-    def _lock(self) -> "BaseFileLock":
+    def _lock(self) -> BaseFileLock:
         from filelock import FileLock
 
         return FileLock(self._path, mode=0o600, thread_local=False)

@@ -139,7 +139,7 @@ class Runs:
                 for *_, number, plan, progress in rows
             ]
             return Run(RunOptions(**json.loads(rows[0][1])), tasks, run_id, rows[0][0])
-        except (IndexError, TypeError, ValueError):
+        except IndexError, TypeError, ValueError:
             raise JournalError(f"run {run_id} is damaged in {self.database.path}") from None
 
     def presence(self, run_id: str) -> Presence:

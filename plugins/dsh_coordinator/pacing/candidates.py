@@ -8,7 +8,7 @@ of one kind, as arrays with an entry for each, so that all are replayed at once.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 from attrs import frozen
@@ -24,7 +24,7 @@ from dsh_coordinator.pacing.traffic import (
     Unit,
 )
 
-Array: TypeAlias = Any
+type Array = Any
 """A numpy array. Its own annotations lose track of the type at the first sum."""
 
 # How likely each thing is before any request has been seen. Only the proportions matter.

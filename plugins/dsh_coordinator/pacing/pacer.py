@@ -97,7 +97,7 @@ class Pacer:
             sent for sent in traffic.since(since) if sent.refused or traffic.accepted(sent, now)
         ]
 
-    def _check(self, forecast: "Forecast", now: float) -> None:
+    def _check(self, forecast: Forecast, now: float) -> None:
         """Compare the new fates with what was foretold."""
         for sent in reversed(self._judged(self._checked_until, now)):
             if not self._surprise:
@@ -137,7 +137,7 @@ class Pacer:
                 self._test_put_off_at = now
         return max(spaced, min(last.at + wait, latest))
 
-    def sending(self, sent: Sent, forecast: "Forecast") -> None:
+    def sending(self, sent: Sent, forecast: Forecast) -> None:
         """Call it before a request enters the log."""
         price, waited = self._price(), max(0, sent.at - self._traffic.log[-1].at)
         sent.risk = forecast.chance_of_refusal(sent.cost, waited)
@@ -154,7 +154,7 @@ class Pacer:
     def is_testing(self, now: float) -> bool:
         return self.forecast is not None and now >= self._test_at(self.forecast)
 
-    def _test_at(self, forecast: "Forecast") -> float:
+    def _test_at(self, forecast: Forecast) -> float:
         age = self._refused_at - max(self.held_since, self._changed_at)
         usual = max(FIRST_TEST, TEST_SHARE * age)
         due = self._refused_at + min(usual * forecast.patience, LONGEST_UNTESTED)

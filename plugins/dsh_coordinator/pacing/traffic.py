@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from statistics import median
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from attrs import define
 
@@ -18,7 +18,7 @@ QUIET_MINUTE = 62.0
 LOG_LENGTH, LONGEST_LOG = 1200, 1500
 LONGEST_VERDICT_TIME = 3.0
 
-Fate: TypeAlias = Literal["open", "served", "refused", "down", "unavailable", "other"]
+type Fate = Literal["open", "served", "refused", "down", "unavailable", "other"]
 """`refused` is a rate limit's answer, and `down` a failure of the provider or the way to it.
 
 `unavailable` is a 503, which may be either. `other` says nothing about the route: the request
@@ -42,7 +42,7 @@ class Cost(NamedTuple):
         return self.uncached == self.input
 
 
-Unit: TypeAlias = int
+type Unit = int
 """An index into a `Cost`."""
 INPUT, REQUESTS, UNCACHED, RESERVED, OUTPUT = UNITS = range(len(Cost._fields))
 UNIT_NAMES = ("tokens", "requests", "uncached tokens", "tokens with max_tokens", "output tokens")

@@ -66,7 +66,7 @@ class Record(NamedTuple):
     accounts: dict[str, str]
     """`Harness.account` of each provider that the record names."""
 
-    def shared_with(self, is_ours: Callable[[str, str], bool]) -> "Record":
+    def shared_with(self, is_ours: Callable[[str, str], bool]) -> Record:
         """The record, less what it says of providers that only have the same name as ours."""
         ours = {name for name, account in self.accounts.items() if is_ours(name, account)}
         return self._replace(

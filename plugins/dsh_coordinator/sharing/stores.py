@@ -47,7 +47,7 @@ class SqliteStore:
         others = "SELECT process, record FROM records WHERE expires >= ? AND process != ?"
         return dict(database.execute(others, (now, process)))
 
-    def _open(self) -> "sqlite3.Connection":
+    def _open(self) -> sqlite3.Connection:
         import sqlite3
 
         inode = self._path.stat().st_ino

@@ -1,13 +1,12 @@
 """What a diagnosis can find."""
 
 from enum import Enum, auto
-from typing import TypeAlias
 
 from attrs import frozen
 
 from dsh_hooks import Item, Mend
 
-Change: TypeAlias = tuple[Item, Mend]
+type Change = tuple[Item, Mend]
 
 
 @frozen
@@ -45,4 +44,4 @@ class Verdict(Enum):
     """The experiments contradict each other, or could not be made."""
 
 
-Cause: TypeAlias = OutputTooLong | RefusedItems | TooLarge | Verdict
+type Cause = OutputTooLong | RefusedItems | TooLarge | Verdict

@@ -75,7 +75,7 @@ class Experiments:
         except RequestFailed as error:
             self._billed += error.failure.billed
             return error.failure
-        except (HarnessError, TimeoutError):
+        except HarnessError, TimeoutError:
             raise Interrupted(Verdict.UNCLEAR) from None
         self._billed += 1
         return None

@@ -51,7 +51,7 @@ class Digest:
     answered: bool = False
     """The model has answered since the last handoff, so there is history to shed."""
 
-    def masked(self) -> "Digest":
+    def masked(self) -> Digest:
         items = [evolve(item, text=redact(item.text)) for item in self.items]
         files = [redact(file) for file in self.files]
         return evolve(self, items=items, files=files, todos=redact(self.todos))

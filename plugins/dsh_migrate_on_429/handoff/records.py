@@ -160,7 +160,7 @@ def _read(path: Path) -> Record | None:
             )
         stored["digest"][_WITHOUT_PROGRESS] = stored["digest"]["barren"]
         return converter.structure(stored, Record)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except Exception as error:
         log.warning("the migration record %s cannot be read, and was left alone: %s", path, error)
