@@ -9,9 +9,10 @@ its own plugin's `Context`. A hook is called in one of three ways:
 """
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pluggy
+lazy import click
 
 from dsh_hooks.model.answers import AnswerSample, GoOn, StreamSample, ToolUse
 from dsh_hooks.model.decisions import Decision, Defer, Hold, Postpone, Retry, Stop
@@ -32,9 +33,6 @@ from dsh_hooks.model.values import (
     SessionEvent,
     TurnEnd,
 )
-
-if TYPE_CHECKING:
-    import click
 
 PROJECT = "dsh_hooks"
 hookspec = pluggy.HookspecMarker(PROJECT)

@@ -1,8 +1,11 @@
 """The `dsh-hooks` command. Each subcommand is the `command` of its module, loaded on use."""
 
 from importlib import import_module
+lazy from importlib.metadata import entry_points
 
 import click
+
+lazy from dsh_hooks.cli.offline import offline_host
 
 COMMANDS = {
     "demo": "Show a task fail without dsh-hooks and finish with it. Needs no key.",
@@ -28,8 +31,6 @@ _FROM_OUR_PLUGINS = {"clean"}
 
 def _from_plugins() -> dict[str, click.Command]:
     """The subcommands that plugins add. None can take the place of one of ours."""
-    from dsh_hooks.cli.offline import offline_host
-
     with offline_host(quiet=True) as host:
         offered = [command for commands in host.hook.cli_commands() for command in commands]
     return {
@@ -40,8 +41,6 @@ def _from_plugins() -> dict[str, click.Command]:
 
 
 def _from_other_plugins() -> dict[str, click.Command]:
-    from importlib.metadata import entry_points
-
     if all(at.dist and at.dist.name == "dsh-hooks" for at in entry_points(group="dsh_hooks")):
         return {}
     return {name: command for name, command in _from_plugins().items() if name not in COMMANDS}

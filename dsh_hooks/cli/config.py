@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+lazy from difflib import get_close_matches
 
 import click
 
@@ -125,8 +126,6 @@ def _find(store: SettingsStore, name: str) -> Setting:
         return found[0]
     if found:
         raise SettingsError({name: f"is ambiguous; choose from {', '.join(map(_name, found))}"})
-    from difflib import get_close_matches
-
     known = {fold(field.name): (each, field) for each in sections for field in _fields(each)}
     close = get_close_matches(fold(key), known, n=1)
     advice = f"did you mean {_name(known[close[0]])}?" if close else "see dsh-hooks config list"

@@ -6,12 +6,13 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from ruamel.yaml import YAML
+lazy from ruamel.yaml.error import YAMLError
+lazy from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from dsh_hooks.settings.files import write_private
-
-if TYPE_CHECKING:
-    from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 ROW_ID = "dsh-hooks"
 BRIDGE = Path(__file__).with_name("bridge") / "index.js"
@@ -68,9 +69,6 @@ class PatchFile:
         self.text = text
         self._root: SequenceNode | None = None
         if text:
-            from ruamel.yaml import YAML
-            from ruamel.yaml.error import YAMLError
-
             try:
                 self._root = YAML(typ="safe", pure=True).compose(text)
             except (YAMLError, RecursionError) as error:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+lazy from difflib import get_close_matches
 
 import pluggy
 
@@ -133,7 +134,5 @@ class PluginManager(pluggy.PluginManager):
 
 
 def _nearest(name: str, known: Sequence[str]) -> str:
-    from difflib import get_close_matches
-
     close = get_close_matches(name, known, n=1)
     return f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"

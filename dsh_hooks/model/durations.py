@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+lazy from email.utils import parsedate_to_datetime
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 LONGEST_WAIT = 32 * DAY
@@ -45,8 +46,6 @@ def seconds_until(value: str, scale: float, now: float) -> float:
 
 def moment_of(value: str) -> float | None:
     """An RFC 3339 or HTTP date. One of the first kind with no zone could be hours off."""
-    from email.utils import parsedate_to_datetime
-
     try:
         if value[:1].isdigit():
             moment = datetime.fromisoformat(value)

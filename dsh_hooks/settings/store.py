@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+lazy from filelock import FileLock
 
 from dsh_hooks.model.secrets import MASK, redact
 from dsh_hooks.model.text import bilingual, printable
@@ -289,8 +290,6 @@ class SettingsStore:
 
     @contextmanager
     def _editing(self, name: str) -> Iterator[dict[str, Any]]:
-        from filelock import FileLock
-
         path = self.section(name).path
         try:
             self._home.mkdir(parents=True, exist_ok=True)

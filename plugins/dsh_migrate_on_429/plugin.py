@@ -39,6 +39,7 @@ from dsh_migrate_on_429.recovery import Recovery
 from dsh_migrate_on_429.runner import Runner
 from dsh_migrate_on_429.settings import MigrateSettings
 from dsh_migrate_on_429.state import COUNTED_CODES, Event, Phase
+lazy from dsh_migrate_on_429.handoff.cleaning import clean_command
 
 SESSION_EVENTS = {
     "turn-started": Event.TURN_STARTED,
@@ -98,9 +99,6 @@ class MigrateOn429:
 
     @hookimpl
     def cli_commands(self) -> list[Any]:
-        # Imported here, since click would slow the host's start.
-        from dsh_migrate_on_429.handoff.cleaning import clean_command
-
         return [clean_command(self._context.home)]
 
     @hookimpl

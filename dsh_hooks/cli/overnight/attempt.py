@@ -22,6 +22,7 @@ from dsh_hooks.host.journal.history import History
 from dsh_hooks.host.journal.runs import Run, RunRecorder, Runs
 from dsh_hooks.model.text import printable_lines
 from dsh_hooks.settings.files import dsh_home
+lazy from dsh_hooks.cli.offline import offline_host
 
 RELAY_VARIABLE = "DEEPSEEK_BASE_URL"
 NOT_RECORDED = "The journal could not be written, so tokens are missing and `resume` may not work."
@@ -55,8 +56,6 @@ def claiming(runs: Runs, run_id: str) -> Iterator[None]:
 
 def check_budget_is_enforced(run: Run) -> None:
     if run.options.token_budget:
-        from dsh_hooks.cli.offline import offline_host
-
         with offline_host(quiet=True) as host:
             if token_budget.NAME not in host.plugins.active:
                 problem = f"--token-budget needs the plugin {token_budget.NAME}, which is disabled"

@@ -16,6 +16,7 @@ from attrs import evolve
 from dsh_hooks.host.journal.runs import TaskPlan
 from dsh_hooks.model.secrets import redact
 from dsh_hooks.model.text import printable
+lazy from dsh_hooks.cli.overnight.yaml_text import parse_yaml
 
 MEGABYTE = 1024 * 1024
 MAX_TASK_BYTES = 32 * MEGABYTE
@@ -138,8 +139,6 @@ def _parse(path: Path) -> object:
     try:
         if is_json:
             return json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=_unique)
-        from dsh_hooks.cli.overnight.yaml_text import parse_yaml
-
         return parse_yaml(text)
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not valid JSON: {error}") from None

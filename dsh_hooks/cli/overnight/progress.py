@@ -7,7 +7,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING
+
+lazy from rich.console import Console
+lazy from rich.live import Live
+lazy from rich.table import Table
+lazy from rich.text import Text
 
 from dsh_hooks.cli.overnight.follower import Follower
 from dsh_hooks.cli.overnight.words import count, say
@@ -15,9 +19,6 @@ from dsh_hooks.host.journal.runs import Task
 from dsh_hooks.host.logs import LOG_PREFIX
 from dsh_hooks.model.secrets import redact
 from dsh_hooks.model.text import printable
-
-if TYPE_CHECKING:
-    from rich.table import Table
 
 type Show = Callable[[str], None]
 MOST_ROWS = 16
@@ -57,9 +58,6 @@ def _state(follower: Follower, task: Task) -> tuple[str, str]:
 
 
 def _table(follower: Follower, tasks: Sequence[Task]) -> Table:
-    from rich.table import Table
-    from rich.text import Text
-
     table = Table.grid(padding=(0, 2), expand=True)
     table.add_column(no_wrap=True)
     table.add_column(no_wrap=True, ratio=1)
@@ -79,9 +77,6 @@ def progress(follower: Follower, tasks: Sequence[Task] = ()) -> Iterator[Show]:
     if not sys.stderr.isatty():
         yield partial(_show, follower, say)
         return
-    from rich.console import Console
-    from rich.live import Live
-    from rich.text import Text
 
     def above_the_table(line: str) -> None:
         with suppress(OSError):  # The terminal may have been closed.

@@ -16,6 +16,7 @@ from dsh_hooks.host.journal.history import History
 from dsh_hooks.host.journal.runs import Runs
 from dsh_hooks.model.text import printable
 from dsh_hooks.settings.files import dsh_home
+lazy from dsh_hooks.cli.overnight.html import page
 
 MOST_NAMED = 5
 
@@ -50,8 +51,6 @@ def print_json(summary: Summary) -> None:
 
 
 def write_page(summary: Summary, path: Path) -> None:
-    from dsh_hooks.cli.overnight.html import page
-
     try:
         path.write_text(page(summary), "utf-8", errors="replace")
     except OSError as error:

@@ -8,6 +8,8 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+lazy from filelock import FileLock
+
 VERSION = 1
 LOCK_TIMEOUT = 5
 MOST_PARAMETERS = 999
@@ -92,8 +94,6 @@ class Database:
 
     def set_aside(self) -> None:
         """Make room for a new journal, unless another process has just done so."""
-        from filelock import FileLock
-
         with self._explaining("replaced"), FileLock(self.folder / "lock", timeout=LOCK_TIMEOUT):
             try:
                 if self.read("PRAGMA integrity_check(1)") in ([], [("ok",)]):

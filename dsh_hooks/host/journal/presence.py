@@ -6,10 +6,8 @@ could not show after a reboot or from another machine.
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
+lazy from filelock import BaseFileLock, FileLock
 
 
 class Presence:
@@ -48,6 +46,4 @@ class Presence:
             self._path.unlink()
 
     def _lock(self) -> BaseFileLock:
-        from filelock import FileLock
-
         return FileLock(self._path, mode=0o600, thread_local=False)

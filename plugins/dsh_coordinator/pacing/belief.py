@@ -147,4 +147,5 @@ def _draw(weight: Array) -> tuple[Array, Array]:
     """The rows and columns of cells, each as often as its weight deserves."""
     running = weight.cumsum()
     marks = (np.arange(SAMPLE_SIZE) + 0.5) / SAMPLE_SIZE * running[-1]
-    return np.divmod(running.searchsorted(marks), weight.shape[1])
+    rows, columns = np.divmod(running.searchsorted(marks), weight.shape[1])
+    return rows, columns

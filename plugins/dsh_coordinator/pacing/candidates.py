@@ -227,10 +227,8 @@ def candidates(history: History, rows: Array) -> Iterator[tuple[Limits, Array]]:
 def _rate_seen(history: History, rows: Array) -> Array:
     """A limit is full at each refusal, so what passed between the first and last shows its rate."""
     first, last = rows[history.refused[rows]][[0, -1]]
-    passed, seconds = (
-        history.spent[:, last] - history.spent[:, first],
-        np.ptp(history.at[[first, last]]),
-    )
+    passed = history.spent[:, last] - history.spent[:, first]
+    seconds: float = np.ptp(history.at[[first, last]])
     if passed[REQUESTS] < 2 or not seconds:
         passed, seconds = history.spent[:, -1], max(np.ptp(history.at), MINUTE)
     return passed.clip(1) / seconds

@@ -6,12 +6,11 @@ followed for long: when a test is due, requests go whatever it says, until one i
 """
 
 import math
-from typing import TYPE_CHECKING
 
 from dsh_coordinator.pacing.traffic import MINUTE, QUIET_MINUTE, Cost, Sent, Traffic
 
-if TYPE_CHECKING:
-    from dsh_coordinator.pacing.forecast import Forecast
+# It loads numpy, which a healthy route should never pay for.
+lazy from dsh_coordinator.pacing.forecast import Forecast, make_forecast
 
 PRICE, LONE_PRICE = 1.5, 0.5
 """A refusal is worth the time of so many requests. A lone session has no one else to spare."""
@@ -74,9 +73,6 @@ class Pacer:
             if now > max(self._test_at(self.forecast), self._test_put_off_at) + 2 * MINUTE:
                 self.forget(now)
         if self._wear >= 1 and now >= self._formed_at + SHORTEST_LIFE:
-            # numpy is loaded only now, so that a healthy route never pays for it.
-            from dsh_coordinator.pacing.forecast import make_forecast
-
             if not self.forecast:
                 self.held_since = now
             self._wear, self._formed_at, self._first = 0, now, self._traffic.log[0]

@@ -5,14 +5,11 @@ import math
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from dsh_coordinator.settings import CoordinatorSettings
 from dsh_coordinator.sharing.records import Record
 from dsh_hooks import Context, bilingual
-
-if TYPE_CHECKING:
-    from dsh_coordinator.sharing.link import Link
+lazy from dsh_coordinator.sharing.link import Link, StoreError
 
 LEASE, HEARTBEAT = 12.0, 4.0
 BUSY_INTERVAL, QUIET_INTERVAL, LONE_INTERVAL, RETRY_INTERVAL = 0.04, 0.25, 1.0, 5.0
@@ -114,8 +111,6 @@ class Sharing:
 
     def exchange(self, record: Record | None, now: float) -> None:
         """Blocks. Without a store there are no other records, and each process is on its own."""
-        from dsh_coordinator.sharing.link import Link, StoreError
-
         self._link = self._link or Link(self._context.home, os.urandom(8).hex())
         try:
             records = self._link.exchange(self._context.settings.store_url.strip(), record, now)

@@ -2,10 +2,8 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
-
-if TYPE_CHECKING:
-    import sqlite3
+from typing import Protocol
+lazy import sqlite3
 
 FILE = "dsh-hooks-coordinator.sqlite"
 REDIS_KEY = "dsh-hooks:coordinator"
@@ -48,8 +46,6 @@ class SqliteStore:
         return dict(database.execute(others, (now, process)))
 
     def _open(self) -> sqlite3.Connection:
-        import sqlite3
-
         inode = self._path.stat().st_ino
         if self._database is None or inode != self._inode:
             self.close()

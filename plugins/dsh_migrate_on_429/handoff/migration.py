@@ -9,6 +9,7 @@ from typing import Literal
 from uuid import uuid4
 
 from attrs import evolve, frozen
+lazy import psutil
 
 from dsh_hooks import (
     Context,
@@ -262,8 +263,6 @@ class Migrator:
         except UnknownSession:
             state = None
         if state is None or not state.live:
-            import psutil
-
             fresh = self._context.clock.now() - record.at / 1000 < OWNER_PATIENCE
             if not (fresh and psutil.pid_exists(record.owner)):  # Else it is another dsh's.
                 await self._conclude(record)
