@@ -1,7 +1,7 @@
 """Each build of dsh, used as its users use it. Only the provider is simulated.
 
 `.ci/builds` installs the builds, and names a folder of them in DSH_HOOKS_TEST_BUILDS. Each is a
-folder, such as `0.1.0-rc.8-node22`, with a `dsh` program in it. Without it, nothing here runs.
+folder, such as `0.1.0-rc.8-node`, with a `dsh` program in it. Without it, nothing here runs.
 """
 
 import json
@@ -27,8 +27,6 @@ from web.dsh_web import ONLINE_ROWS
 
 FOLDER = os.environ.get("DSH_HOOKS_TEST_BUILDS")
 BUILDS = sorted(Path(FOLDER).glob("*/dsh")) if FOLDER else []
-# What does not depend on Node's version is tested on one of them.
-ONE_OF_EACH = [dsh for dsh in BUILDS if not dsh.parent.name.endswith("node22")]
 WITHOUT_THE_EXTRA = [
     sys.executable,
     "-c",
@@ -153,7 +151,7 @@ def test_old_results_are_trimmed_in_place(user, dsh):
     assert reopened(user, dsh) == 1
 
 
-@on(ONE_OF_EACH)
+@on(BUILDS)
 def test_a_refused_result_is_withheld_and_a_cut_answer_goes_on_under_an_output_cap(user, dsh):
     first_half = " ".join(f"Point {number} holds." for number in range(300))
 
@@ -176,7 +174,7 @@ def test_a_refused_result_is_withheld_and_a_cut_answer_goes_on_under_an_output_c
     assert reopened(user, dsh) == 1
 
 
-@on(ONE_OF_EACH)
+@on(BUILDS)
 def test_a_task_that_is_followed_moves_to_a_new_session(user, dsh):
     assert user.cli("install").returncode == 0
     FEATURES["trims and handoffs"](user.provider)
@@ -193,7 +191,7 @@ def test_a_task_that_is_followed_moves_to_a_new_session(user, dsh):
     assert reopened(user, dsh) == result["sessions"] > 1
 
 
-@on([dsh for dsh in ONE_OF_EACH if "node" in dsh.parent.name])
+@on([dsh for dsh in BUILDS if "node" in dsh.parent.name])
 @pytest.mark.parametrize("feature", FEATURES)
 def test_the_same_fault_loses_the_task_without_us(user, dsh, feature):
     FEATURES[feature](user.provider)
@@ -210,7 +208,7 @@ def test_plugins_see_the_body_of_an_error(user, dsh):
     assert "only in the body" in (user.home / "bodies.txt").read_text()
 
 
-@on(ONE_OF_EACH)
+@on(BUILDS)
 def test_doctor_finds_it_on_path_and_knows_it(user, dsh):
     done = run(user, *WITHOUT_THE_EXTRA, "doctor")
     assert done.returncode == 0, done.stdout
@@ -218,7 +216,7 @@ def test_doctor_finds_it_on_path_and_knows_it(user, dsh):
     assert ("run`" in TESTED_BUILDS[version]) == (series(dsh) == "0.1")
 
 
-@on(ONE_OF_EACH)
+@on(BUILDS)
 def test_run_finishes_or_says_that_dsh_is_too_old(user, dsh):
     user.provider.script(Cut())
     done = run(user, *WITHOUT_THE_EXTRA, "run", "Say ok.")
@@ -266,7 +264,7 @@ def web_status(user, command):
         process.wait()
 
 
-@on(ONE_OF_EACH)
+@on(BUILDS)
 def test_the_web_api_is_served_or_its_absence_is_said_once(user, dsh):
     status, output = web_status(user, [*WITHOUT_THE_EXTRA, "web"])
     if dsh.parent.name.startswith("0.1.0"):
@@ -284,7 +282,7 @@ def add_bundle(user, dsh, profile):
     return copy
 
 
-@on(ONE_OF_EACH)
+@on(BUILDS)
 def test_the_bundle_loads_once_with_or_without_the_installed_row(user, dsh):
     add_bundle(user, dsh, "headless")
     switched_on = "- {id: dsh-hooks-bundle, disabled: false}\n"  # As the plugin manager writes it.
@@ -299,14 +297,14 @@ def test_the_bundle_loads_once_with_or_without_the_installed_row(user, dsh):
         assert user.cli("install").returncode == 0
 
 
-@on([dsh for dsh in ONE_OF_EACH if series(dsh) == "0.2"])
+@on([dsh for dsh in BUILDS if series(dsh) == "0.2"])
 def test_the_page_starts_with_the_bundle_alone_and_under_our_web_command(user, dsh):
     add_bundle(user, dsh, "web")
     assert web_status(user, [dsh, "web"])[0] == 200
     assert web_status(user, [*WITHOUT_THE_EXTRA, "web"])[0] == 200
 
 
-@on([dsh for dsh in ONE_OF_EACH if "node" in dsh.parent.name])
+@on([dsh for dsh in BUILDS if "node" in dsh.parent.name])
 def test_a_bundle_with_no_host_or_the_wrong_one_says_so_once_and_dsh_works(user, dsh):
     manifest = add_bundle(user, dsh, "headless") / "package.json"
     user.provider.latency = lambda call: 2  # Long enough for several restarts of the host.
