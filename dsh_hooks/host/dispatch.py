@@ -6,7 +6,8 @@ one plugin's fault must not end the call for the others.
 """
 
 from collections.abc import Callable, Generator, Mapping, Sequence
-from functools import partial
+from functools import Placeholder, partial
+from operator import itemgetter
 from typing import Any
 
 from attrs import evolve, frozen
@@ -39,11 +40,15 @@ def _caller(impl: HookImpl, context: PluginContext[Any]) -> Callable[[Arguments]
 
     def call(arguments: Arguments) -> Any:
         offered = {**arguments, "context": context}
-        given = {name: offered[name] for name in optional if name in offered} if optional else {}
+        given = {name: offered[name] for name in optional if name in offered}
         return function(*map(offered.__getitem__, names), **given)
 
-    if "context" in names or optional:
+    if optional:
         return call
+    if "context" in names:
+        at = names.index("context")
+        function = partial(function, *[Placeholder] * at, context)
+        names = names[:at] + names[at + 1 :]
     # The usual cases are spelled out, since Python is slow at a call with `*`.
     match names:
         case [one]:
@@ -52,6 +57,9 @@ def _caller(impl: HookImpl, context: PluginContext[Any]) -> Callable[[Arguments]
             return lambda arguments: function(arguments[one], arguments[two])
         case [one, two, three]:
             return lambda arguments: function(arguments[one], arguments[two], arguments[three])
+        case [_, *_]:
+            pick = itemgetter(*names)
+            return lambda arguments: function(*pick(arguments))
     return call
 
 

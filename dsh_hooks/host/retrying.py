@@ -1,6 +1,7 @@
 """What follows a failed request: asking the plugins, and carrying out what they decide."""
 
 from collections.abc import Awaitable, Callable, Container
+from functools import partial
 from typing import Any
 
 from attrs import define
@@ -34,10 +35,6 @@ class Retrying:
         self, request: Request, failure: Failure, policy: RetryPolicy | None
     ) -> Decision | None:
         """Ask the chain, and after it the harness's own recoveries. Nothing is waited out."""
-
-        async def recover() -> Retry | None:
-            return Retry(by=HARNESS) if await self._harness.recover(request) else None
-
         hook = self._hook()
         retries, attempts = self._steps.count(request, failure, policy, self._clock.now())
         decision: Decision | None = await hook.agent_request_error(
@@ -47,9 +44,12 @@ class Retrying:
             retries=retries,
             policy=policy and hook.retry_policy(policy=policy),
             attempts=attempts,
-            otherwise=recover,
+            otherwise=partial(self._recover, request),
         )
         return decision
+
+    async def _recover(self, request: Request) -> Retry | None:
+        return Retry(by=HARNESS) if await self._harness.recover(request) else None
 
     async def agent_request_error(
         self, request: Request, failure: Failure, policy: RetryPolicy | None

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 
 from attrs import Factory, define
 
@@ -16,7 +17,7 @@ STOCK_RETRIES = RetryPolicy().max_retries
 class RouteTries:
     """One step's failures and retries on one route."""
 
-    retries: defaultdict[str, int] = Factory(lambda: defaultdict(int))
+    retries: defaultdict[str, int] = Factory(partial(defaultdict, int))
     """By plugin."""
     billed: int = 0
     failed: int = 0
@@ -29,7 +30,7 @@ class RouteTries:
 class Step:
     turn: int
     number: int
-    routes: defaultdict[str, RouteTries] = Factory(lambda: defaultdict(RouteTries))
+    routes: defaultdict[str, RouteTries] = Factory(partial(defaultdict, RouteTries))
     timeouts: int = 0
     stop: Stop | None = None
 
@@ -75,7 +76,8 @@ class Steps:
         self, request: Request, failure: Failure, policy: RetryPolicy | None, now: float
     ) -> tuple[Mapping[str, int], Attempts]:
         """Add a failure of the step's own request, and give its retries and attempts so far."""
-        tries = self.of(request).routes[request.route]
+        route = request.route
+        tries = self.of(request).routes[route]
         alike = tries.failures[failure.code] = tries.failures.get(failure.code, 0) + 1
         failed = tries.failed = tries.failed + 1
         tries.billed += failure.billed
@@ -87,7 +89,7 @@ class Steps:
             alike=alike,
             alike_since=tries.first_failed_at.setdefault(failure.code, now),
             codes=frozenset(tries.failures),
-            route_worked=request.route in self._worked_routes,
+            route_worked=route in self._worked_routes,
             confirmed=alike > RESENDS and failed > stock,
         )
 

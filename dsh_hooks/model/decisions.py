@@ -1,11 +1,16 @@
 """What hooks answer."""
 
+import math
 from collections.abc import Awaitable, Callable
+from typing import Any
 
-from attrs import field, frozen
-from attrs.validators import and_, ge, instance_of, is_callable, lt, optional
+from attrs import Attribute, field, frozen
+from attrs.validators import instance_of, is_callable, optional
 
-_seconds = and_(ge(0.0), lt(float("inf")))
+
+def _seconds(_: object, attribute: Attribute[Any], value: float) -> None:
+    if not 0 <= value < math.inf:
+        raise ValueError(f"'{attribute.name}' must be finite and not negative: {value}")
 
 
 @frozen
