@@ -186,11 +186,11 @@ class Chain:
         """If nobody answers, the caller's `otherwise` does, so that wrappers see that too."""
         for position in range(start, len(self._plain)):
             impl = self._plain[position]
-            answer = impl.ask(arguments)
+            if (answer := impl.ask(arguments)) is None:
+                continue
             if isinstance(answer, Defer):
                 return await impl.resolve(answer, self._rest(position + 1, arguments, known=[]))
-            if answer is not None:
-                return answer
+            return answer
         return await arguments["otherwise"]() if "otherwise" in arguments else None
 
     def _rest(self, start: int, arguments: Arguments, known: list[Any]) -> Rest[Any]:

@@ -83,15 +83,10 @@ class Steps:
         tries.billed += failure.billed
         # Nothing is believed while dsh by itself would still be resending.
         stock = min(policy.max_retries, STOCK_RETRIES) if policy and policy.covers(failure) else 0
-        return tries.retries, Attempts(
-            failed=failed,
-            billed=tries.billed,
-            alike=alike,
-            alike_since=tries.first_failed_at.setdefault(failure.code, now),
-            codes=frozenset(tries.failures),
-            route_worked=route in self._worked_routes,
-            confirmed=alike > RESENDS and failed > stock,
-        )
+        confirmed = alike > RESENDS and failed > stock
+        since = tries.first_failed_at.setdefault(failure.code, now)
+        codes, worked = frozenset(tries.failures), route in self._worked_routes
+        return tries.retries, Attempts(failed, tries.billed, alike, since, codes, worked, confirmed)
 
     def end(self, session_id: str) -> Step | None:
         return self._current.pop(session_id, None)
