@@ -20,6 +20,12 @@ def check_out(folder):
         return False
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
+    # Python 3.15 takes this argument only by name. Without it the release stores no shared state.
+    stores = Path(folder, "plugins", "dsh_coordinator", "_stores.py")
+    source = stores.read_text("utf-8")
+    stores.write_text(
+        source.replace("self._path, TIMEOUT,", "self._path, timeout=TIMEOUT,"), "utf-8"
+    )
     return True
 
 
