@@ -46,6 +46,7 @@ def add_bundle(home, version):
     (home / "profiles/web/package.json").write_text(json.dumps(manifest))
 
 
+@pytest.mark.slow
 def test_doctor_tries_each_feature_and_adds_the_checks_of_plugins(machine):
     machine.add_plugin(
         "extra",

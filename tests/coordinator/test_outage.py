@@ -119,6 +119,7 @@ def test_cancelling_the_probe_strands_nobody(rig):
 
 
 @pytest.mark.harness("dsh")
+@pytest.mark.slow
 def test_sessions_of_the_real_dsh_share_one_probe(rig):
     rig.start(*ALL).provider.rule = lambda call: Status(503)
     sessions = [rig.send("Say ok.") for _ in range(6)]

@@ -180,6 +180,7 @@ export function apply(ctx) {
 """
 
 
+@pytest.mark.slow
 def test_reloading_the_bridge_ends_a_wait_and_leaves_the_session_loadable(machine):
     reloader = machine.home / "reloader.mjs"
     reloader.write_text(RELOADER)

@@ -56,6 +56,7 @@ def test_web_reads_the_patch_files_among_its_flags(tmp_path, mocker):
     assert [entry["id"] for entry in ours if entry.get("disabled")] == [LOG, PLUGINS]
 
 
+@pytest.mark.slow
 def test_run_sends_a_relay_no_event_log_until_the_user_turns_it_on(machine):
     def uploads():
         assert machine.cli("run", "Say ok.").stdout == "ok\n"

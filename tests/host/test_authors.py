@@ -180,6 +180,7 @@ def test_a_plugin_adds_a_hook_that_others_implement_in_any_order(rig, caplog):
     assert "z-owner" in host.plugins.active
 
 
+@pytest.mark.slow
 def test_a_plugin_adds_a_subcommand_and_a_check(machine):
     source = """
 import click

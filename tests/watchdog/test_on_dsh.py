@@ -22,6 +22,7 @@ def cut(text):
     return Answer(text, reasoning="Let me think.", signature="c2lnMQ", stop="max_tokens")
 
 
+@pytest.mark.slow
 def test_the_sdk_and_a_parent_get_whole_answers_and_the_sessions_reopen(machine):
     (machine.home / "cordis.patch.yml").write_text(json.dumps([{"insert": [row()]}]))
     child = [cut(FIRST), THOUGHT, THOUGHT, THOUGHT, cut(SECOND), Answer("and the end.")]

@@ -51,6 +51,7 @@ def hang_at(machine, text):
     return lambda: any(text in call.conversation for call in machine.provider.calls)
 
 
+@pytest.mark.slow
 def test_a_killed_batch_goes_on_with_its_own_sessions_models_and_directories(machine):
     (machine.home / "cordis.patch.yml").write_text(json.dumps(provider_rows(machine.url)))
     relay = {"provider": "relay", "model": "relay-model"}
